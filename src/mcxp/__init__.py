@@ -1,0 +1,44 @@
+"""Fast Monte Carlo estimates and bootstrap intervals on NumPy, CuPy and JAX."""
+
+import importlib
+from typing import Any
+
+from ._backends import BackendError, backends, use_backend
+from ._checks import ConvergenceWarning, DegenerateDataWarning, McxpWarning
+from ._estimators.integrate import integrate
+from ._estimators.model import ModelError
+from ._estimators.pi import pi
+from ._estimators.plan import Plan, plan
+from ._estimators.simulate import sample, simulate
+from ._estimators.stopping import sample_size
+from ._random.distributions import (
+    Bernoulli,
+    Choice,
+    Exponential,
+    LogNormal,
+    MultivariateNormal,
+    Normal,
+    Triangular,
+    Uniform,
+)
+from ._random.from_scipy import FromScipy
+from ._run.checkpoint import CheckpointError
+from ._run.progress import Interrupted
+from ._stats.estimate import Estimate
+from ._stats.result import ConfidenceInterval
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError", "Bernoulli", "CheckpointError", "Choice",
+    "ConfidenceInterval", "ConvergenceWarning", "DegenerateDataWarning", "Estimate", "Exponential",
+    "FromScipy", "Interrupted", "LogNormal", "McxpWarning", "ModelError", "MultivariateNormal",
+    "Normal", "Plan", "Triangular", "Uniform", "backends", "integrate", "pi", "plan",
+    "sample", "sample_size", "simulate", "use_backend",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":  # on first use, since Matplotlib is optional and slow to import
+        return importlib.import_module(".plot", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,137 @@
+"""The interface that every backend implements."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from .._fusion import Array, Program
+from .._fusion.replay import host_special
+
+
+class BackendError(RuntimeError):
+    """A backend that was asked for cannot run here. The message gives the remedy."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Kernel(ABC):
+    """A program loaded on a device.
+
+    `jobs` is an int64 array with one record for each job, whose word 0 is its number of samples.
+    A job's result does not depend on which others share its launch. `feed` holds the device's
+    arrays for the program's fed tables.
+    """
+
+    why_not_fused: str | None = None
+
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self.backend, self.program = backend, program
+        reals, integers, tables = program.arguments()
+        try:
+            self.arrays = [
+                x if x is None else backend.asarray(x) for x in (reals, integers, *tables)
+            ]
+        except Exception as error:
+            size = sum(x.nbytes for x in tables if x is not None)
+            backend.raise_unless_memory(error)
+            raise MemoryError(
+                f"{size * 1e-6:,.0f} MB of data do not fit on {backend.name}"
+            ) from error
+        self.launch_limit = max(1, 2**22 // program.width)
+
+    def _fed(self, feed: Sequence[Array]) -> list[Array]:
+        supplied = iter(feed)
+        return [next(supplied) if x is None else x for x in self.arrays]
+
+    def sums(self, jobs: Array, feed: Sequence[Array] = ()) -> Array:
+        """Each job's sums, as a NumPy array (job, point and output).
+
+        When memory runs out, it goes on with smaller launches.
+        """
+        parts, done, arrays = [], 0, self._fed(feed)
+        while done < len(jobs):
+            launch = jobs[done : done + self.launch_limit]
+            try:
+                parts.append(self._sums(launch, arrays))
+                done += len(launch)
+            except Exception as error:
+                self.backend.raise_unless_memory(error)
+                if self.launch_limit == 1:
+                    raise MemoryError(
+                        f"the {self.program.width:,} sums of the smallest launch do not fit on "
+                        f"{self.backend.name}; free its memory, or use fewer outputs or points"
+                    ) from error
+                self.launch_limit = max(1, min(self.launch_limit, len(launch)) // 2)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @abstractmethod
+    def _sums(self, jobs: Array, arrays: list[Array]) -> Array: ...
+
+    @abstractmethod
+    def stores(self, jobs: Array) -> list[Array]:
+        """Each output as a device array (point and element, job, sample), padded at the ends."""
+
+
+class Backend(ABC):
+    """An array library on one device. Making one loads nothing; `open` does."""
+
+    #: Samples in a chunk of fused work, and in one call of a function that was not traced.
+    chunk, call_size = 2**16, 2**15
+    xp: Any
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def open(self) -> str:
+        """Get ready, or raise `BackendError`. Returns a description of the device."""
+
+    @abstractmethod
+    def load(self, program: Program) -> Kernel: ...
+
+    @property
+    def threads(self) -> int:
+        """Host threads that keep the device busy."""
+        return 1
+
+    def scope(self) -> AbstractContextManager[Any]:
+        """The context in which this backend's arrays are made and used."""
+        return nullcontext()
+
+    def asarray(self, x: Array) -> Array:
+        with self.scope():
+            return self.xp.asarray(x)
+
+    def join(self, pieces: Iterable[list[Array]], length: int) -> list[Array]:
+        """Several arrays of `length` rows, from their consecutive pieces."""
+        with self.scope():
+            return [self.xp.concat(parts) for parts in zip(*pieces, strict=True)]
+
+    def special(self, name: str) -> Callable[..., Array]:
+        """This library's version of a function of `scipy.special`."""
+        return lambda x: self.asarray(host_special(name)(to_host(x)))
+
+    def raise_unless_memory(self, error: Exception) -> None:
+        if not isinstance(error, MemoryError):
+            raise error
+
+
+def to_host(x: Any) -> Array:
+    """Any library's array as a NumPy array, detached from its gradients."""
+    library = type(x).__module__.partition(".")[0]
+    if hasattr(x, "detach") and hasattr(x, "requires_grad"):  # PyTorch
+        x = x.detach().cpu()
+        return np.from_dlpack(x.float() if x.is_floating_point() and x.element_size() < 4 else x)
+    if library == "cupy":
+        return x.get()
+    if library != "numpy" and not library.startswith("jax") and hasattr(x, "__dlpack__"):
+        return np.from_dlpack(x)
+    return np.asarray(x)

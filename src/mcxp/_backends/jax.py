@@ -1,0 +1,114 @@
+"""JAX, where a graph is replayed under `jit` and XLA fuses it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._fusion import Array, Code, Program
+from .._fusion.replay import Replay
+from .base import Backend, BackendError, Kernel
+from .cache import compiled
+from .namespace import ReplayKernel
+
+_MAX_STEPS = 4000
+
+
+class _JitKernel(ReplayKernel):
+    backend: JaxBackend
+
+    def _replay(self, tiles: Array, arrays: list[Array], rows: int) -> list[Array]:
+        # Few shapes, so few compilations: the spare tiles have no samples.
+        padded = 1 << (len(tiles) - 1).bit_length() if self.program.stores else self.launch_limit
+        if spare := padded - len(tiles):
+            tiles = np.concatenate([tiles, np.repeat(tiles[:1], spare, axis=0)])
+            tiles[-spare:, 0] = 0
+        key = (self.program.code, rows, self.program.pack, self.program.points)
+        with self.backend.scope():
+            return compiled(("jax", *key), lambda: self.backend.jit(*key))(tiles, arrays)
+
+
+class JaxBackend(Backend):
+    def __init__(self, name: str, index: int | None) -> None:
+        super().__init__(name)
+        self.index = index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.index)
+
+    @cached_property
+    def jax(self) -> Any:
+        try:
+            import jax
+        except ImportError as error:
+            raise BackendError(
+                f"backend={self.name!r} needs JAX; install mcxp's extra 'jax'"
+            ) from error
+        return jax
+
+    @cached_property
+    def device(self) -> Any:
+        devices = self.jax.local_devices()
+        if (self.index or 0) >= len(devices):
+            raise BackendError(
+                f"backend={self.name!r}: JAX has {len(devices)} devices here, numbered from 0"
+            )
+        return devices[self.index or 0]
+
+    def open(self) -> str:
+        self.on_cpu = self.device.platform == "cpu"
+        self.xp = self.jax.numpy
+        self.chunk, self.call_size = (2**18, 2**17) if self.on_cpu else (2**24, 2**22)
+        return f"JAX {self.jax.__version__}, {self.device.device_kind}"
+
+    @property
+    def threads(self) -> int:
+        return 2  # one prepares a launch while the other's runs
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        jax = self.jax
+        with jax.enable_x64(True), jax.default_device(self.device):
+            yield
+
+    def special(self, name: str) -> Callable[..., Array]:
+        return getattr(importlib.import_module("jax.scipy.special"), name)
+
+    def raise_unless_memory(self, error: Exception) -> None:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            super().raise_unless_memory(error)
+
+    def jit(self, code: Code, rows: int, pack: int, points: int) -> Any:
+        jax, special = self.jax, self.special
+
+        def kernel(tiles: Array, arrays: list[Array]) -> list[Array]:
+            replay = Replay(
+                jax.numpy,
+                arrays[0],
+                arrays[1],
+                arrays[2:],
+                tiles,
+                rows,
+                pack,
+                points,
+                special=special,
+            )
+            # On a GPU, float32 products would otherwise use TF32.
+            with jax.default_matmul_precision("highest"), jax.numpy_dtype_promotion("standard"):
+                return replay.run(code)
+
+        return jax.jit(kernel)
+
+    def load(self, program: Program) -> Kernel:
+        import os
+
+        budget = 2 ** int(os.environ.get("BU", 22)) if self.on_cpu else 2**30
+        if len(program.code.steps) > _MAX_STEPS:
+            why = "its operations would take too long to compile, so the graph is replayed"
+            return ReplayKernel(self, program, why, budget // 4)
+        return _JitKernel(self, program, None, budget)

@@ -1,0 +1,150 @@
+"""NumPy, with kernels compiled by llvmlite and called without the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fusion import Array, Program
+from .._fusion.llvm import render
+from .._fusion.lower import TooLarge
+from .base import Backend, Kernel, cores
+from .cache import compiled
+from .namespace import ReplayKernel
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
+_local = threading.local()
+
+
+class _Host(NamedTuple):
+    llvm: Any
+    cpu: str
+    features: str
+    register_bytes: int
+
+
+@cache
+def _host() -> _Host | None:
+    """The CPU to compile for, or None without llvmlite. MCXP_CPU_FEATURES amends its features."""
+    try:
+        import llvmlite.binding as llvm
+    except (ImportError, OSError):
+        return None
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = dict(llvm.get_host_cpu_features())
+    amended = [change for change in os.environ.get("MCXP_CPU_FEATURES", "").split(",") if change]
+    text = ",".join([f"{'-+'[on]}{name}" for name, on in features.items()] + amended)
+    features |= {change[1:]: change[0] == "+" for change in amended}
+    # Other CPUs have 16-byte registers, but twice as many, so pairs of them serve.
+    return _Host(llvm, llvm.get_host_cpu_name(), text, 64 if features.get("avx512f") else 32)
+
+
+class _Compiled:
+    """Machine code, which lives as long as this object does."""
+
+    def __init__(self, host: _Host, program: Program) -> None:
+        llvm = host.llvm
+        text, self.scratch, self.stride = render(
+            program.code, program.pack, program.points, host.register_bytes
+        )
+        # In a context of its own, so that its constants and types are freed with it.
+        self.context = llvm.create_context()
+        module = llvm.parse_assembly(text, self.context)
+        module.verify()
+        module.triple = llvm.get_process_triple()
+        machine = llvm.Target.from_triple(module.triple).create_target_machine(
+            cpu=host.cpu, features=host.features, opt=int(os.environ.get("OPT", 2)), jit=True
+        )
+        if os.environ.get("ASM"):
+            open(os.environ["ASM"], "w").write(machine.emit_assembly(llvm.parse_assembly(text)))
+        self.engine = llvm.create_mcjit_compiler(module, machine)
+        self.engine.finalize_object()
+        self.function = _SIGNATURE(self.engine.get_function_address("kernel"))
+
+    def __del__(self) -> None:
+        if hasattr(self, "engine"):
+            self.engine.close()  # before the context that holds its module
+
+
+def _address(x: Array) -> int:
+    return x.__array_interface__["data"][0]
+
+
+def _scratch(size: int) -> int:
+    """The address of this thread's working memory."""
+    if getattr(_local, "size", -1) < size:
+        _local.memory, _local.size = np.empty(size + 128, np.uint8), size
+        _local.address = -(-_address(_local.memory) // 64) * 64
+    return _local.address
+
+
+class _CompiledKernel(Kernel):
+    def __init__(self, backend: Backend, program: Program, code: _Compiled) -> None:
+        super().__init__(backend, program)
+        self.code = code
+
+    def _launch(self, jobs: Array, arrays: list[Array], pitch: int) -> None:
+        jobs = np.ascontiguousarray(jobs, np.int64)
+        arrays = [np.ascontiguousarray(x) for x in arrays]
+        addresses = (ctypes.c_void_p * len(arrays))(*map(_address, arrays))
+        self.code.function(
+            addresses, _scratch(self.code.scratch), _address(jobs), *jobs.shape, pitch
+        )
+
+    def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
+        out = np.empty((len(jobs), self.program.width))
+        self._launch(jobs, [*arrays, out], 0)
+        return out
+
+    def stores(self, jobs: Array) -> list[Array]:
+        pitch = -(-int(jobs[:, 0].max()) // self.code.stride) * self.code.stride
+        outputs = [
+            np.empty((self.program.points * step.size, len(jobs), pitch), step.dtype)
+            for step in self.program.code.results
+        ]
+        self._launch(jobs, self.arrays + outputs, pitch)
+        return outputs
+
+
+class NumpyBackend(Backend):
+    xp = np
+
+    def open(self) -> str:
+        host = _host()
+        how = f"{8 * host.register_bytes}-bit vectors on {host.cpu}" if host else "no llvmlite"
+        return f"NumPy {np.__version__}, {cores()} cores, {how}"
+
+    @property
+    def threads(self) -> int:
+        return cores()
+
+    def asarray(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def join(self, pieces: Iterable[list[Array]], length: int) -> list[Array]:
+        whole: list[Array] = []
+        done = 0
+        for parts in pieces:  # copied while they are in the cache, and never all held at once
+            whole = whole or [np.empty((length, *x.shape[1:]), x.dtype) for x in parts]
+            for out, x in zip(whole, parts, strict=True):
+                out[done : done + len(x)] = x
+            done += len(parts[0])
+        return whole
+
+    def load(self, program: Program) -> Kernel:
+        if (host := _host()) is None:
+            return ReplayKernel(
+                self, program, "llvmlite is not installed, so the graph is replayed"
+            )
+        key = ("llvm", program.code, program.pack, program.points)
+        try:
+            return _CompiledKernel(self, program, compiled(key, lambda: _Compiled(host, program)))
+        except TooLarge as reason:
+            return ReplayKernel(self, program, f"{reason}, so the graph is replayed")

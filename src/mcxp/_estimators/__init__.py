@@ -1,0 +1,1 @@
+"""The Monte Carlo estimators, and the rule by which they stop."""

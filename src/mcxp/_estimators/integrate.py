@@ -1,0 +1,128 @@
+"""Integrals over boxes, as means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from .. import _checks as check
+from .._backends import to_host
+from .._fusion import Array
+from .._random.distributions import Distribution, Uniform
+from .._random.stream import Stream
+from .model import Model
+from .options import Options, RunOptions
+from .reporting import estimate
+
+
+class _Stretched(Distribution):
+    """Uniform along finite sides. Along the others, a distance d has the density 1 / (1 + d)²."""
+
+    origin: Array
+    side: Array  # 1 or -1 for a half line, 2 for the whole line, 0 for a finite side
+    width: Array
+
+    def __init__(self, low: Array, high: Array) -> None:
+        below, above = np.isinf(low), np.isinf(high)
+        origin = np.where(below, np.where(above, 0, high), low)
+        side = np.where(below, np.where(above, 2, -1), above)
+        self._define(None, origin=origin, side=side, width=np.where(side == 0, high - low, 0))
+
+    def draw(self, stream: Stream) -> Array:
+        u = stream.uniform()
+        t = np.where(self.side == 2, 2 * u - 1, u * self.side)
+        return self.origin + self.width * u + t / (1 - abs(t))
+
+
+@dataclass(frozen=True)
+class _Weighted:
+    """The integrand over the density of its points."""
+
+    f: Callable[[Array], Any]
+    points: _Stretched | None
+
+    def __call__(self, x: Array) -> Any:
+        if self.points is None:
+            return self.f(x)
+        xp = np if isinstance(x, np.ndarray) else array_namespace(x)
+        origin, infinite = (
+            xp.asarray(1.0 * v) for v in (self.points.origin, self.points.side != 0)
+        )
+        weight = xp.prod(
+            xp.reshape((1 + abs(x - origin) * infinite) ** 2, (x.shape[0], -1)), axis=1
+        )
+        times = lambda y: y * weight[(..., *[None] * (len(getattr(y, "shape", ())) - 1))]
+        y = self.f(x)
+        return (
+            {name: times(part) for name, part in y.items()} if isinstance(y, Mapping) else times(y)
+        )
+
+
+def _limits(name: str, value: Any) -> Array:
+    limits = to_host(value)
+    if (
+        limits.dtype.kind not in "iuf"
+        or limits.ndim > 1
+        or not limits.size
+        or np.isnan(limits).any()
+    ):
+        raise ValueError(
+            f"{name}={check.show(value)} must be a number, or a sequence with one for each dimension"
+        )
+    return limits.astype(float)
+
+
+def integrate(
+    f: Callable[[Array], Any], a: Any, b: Any, n: float | None = None, **run: Unpack[RunOptions]
+) -> Any:
+    """Estimate the integral of `f` over the box from `a` to `b`.
+
+    Parameters
+    ----------
+    f : callable
+        Takes points of shape (batch, d), or (batch,) if both limits are scalars, and returns a
+        value for each. A Boolean gives the volume of a region.
+    a, b : float or sequence of float
+        The limits. They may be infinite; a reversed pair changes the sign.
+    n : int, optional
+        The number of points. Give this or a tolerance; with neither, it is 10**6.
+    atol, rtol, confidence_level, replicates, keep, max_n, max_time, rng, backend, workers, \
+executor, checkpoint, progress
+        As for `simulate`.
+
+    Returns
+    -------
+    Estimate, or a dict of them if `f` returns a dict
+
+    Examples
+    --------
+    >>> round(integrate(np.sin, 0, np.pi, rng=1).value, 1)
+    2.0
+    >>> round(integrate(lambda x: x[:, 0] * x[:, 1], [0, 0], [1, 2], rng=1).value, 1)
+    1.0
+    """
+    if not callable(f):
+        raise TypeError(f"f={check.show(f)} must be a function of the points")
+    a, b = _limits("a", a), _limits("b", b)
+    if a.ndim and b.ndim and len(a) != len(b):
+        raise ValueError(
+            f"a has {len(a)} limits and b has {len(b)}; give both one for each dimension"
+        )
+    low, high, empty = np.minimum(a, b), np.maximum(a, b), a == b
+    low, high = np.where(empty & np.isinf(a), 0, low), np.where(empty & np.isinf(a), 0, high)
+    with np.errstate(over="ignore"):
+        sides = np.where(np.isinf(high - low), 1.0 + (np.isinf(low) & np.isinf(high)), high - low)
+        volume = float(np.prod(np.where(a > b, -sides, sides)))
+    if not empty.any() and not 0 < abs(volume) < np.inf:
+        raise ValueError(
+            f"the box's volume is {volume}, beyond the range of a float; rescale the variables"
+        )
+    stretched = _Stretched(low, high) if np.isinf([low, high]).any() else None
+    points = stretched or Uniform(low, np.where(empty, np.nextafter(low, np.inf), high))
+    return estimate(
+        Model.of(_Weighted(f, stretched), {"x": points}), Options.of(n, run), factor=volume
+    )

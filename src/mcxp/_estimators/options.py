@@ -1,0 +1,94 @@
+"""The options that every run takes, checked once."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from .. import _checks as check
+from .._random.stream import seed_from
+from .._run.checkpoint import Checkpoint, Saved
+from .._run.parallel import Placement
+from .stopping import Tolerance
+
+DEFAULT_N = 10**6
+_MAX_REPLICATES = 10**8
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords shared by `pi`, `simulate`, `integrate` and `plan`."""
+
+    atol: float | None
+    rtol: float | None
+    confidence_level: float
+    replicates: int | None
+    keep: int | None
+    max_n: float | None
+    max_time: float | None
+    rng: Any
+    backend: Any
+    workers: int | None
+    executor: Any
+    checkpoint: Any
+    progress: bool | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """``limit`` is the number of samples or, with a tolerance, the most there may be."""
+
+    limit: int
+    tolerance: Tolerance | None
+    confidence_level: float
+    replicates: int | None
+    keep: int
+    max_time: float | None
+    seed: int
+    placement: Placement
+    checkpoint: Checkpoint | None
+    saved: Saved | None
+    progress: bool | None
+    started: float = field(default_factory=time.perf_counter)
+
+    @classmethod
+    def of(cls, n: Any, given: RunOptions, default_max_n: int = 10**10) -> Options:
+        if unknown := sorted(given.keys() - RunOptions.__annotations__.keys()):
+            hint = "; for the seed, use rng=" * (unknown[0] in ("seed", "random_state"))
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}{hint}")
+
+        def optional(name: str, checked: Any, *args: Any) -> Any:
+            return None if (value := given.get(name)) is None else checked(name, value, *args)
+
+        level = check.fraction("confidence_level", given.get("confidence_level", 0.95))
+        tolerance = Tolerance.of(given.get("atol"), given.get("rtol"), level)
+        replicates, max_n = (
+            optional("replicates", check.count, 1, _MAX_REPLICATES),
+            optional("max_n", check.count),
+        )
+        if tolerance is not None and n is not None:
+            raise ValueError(
+                f"n={check.show(n)} and a tolerance conflict; give one, or bound the run with max_n="
+            )
+        if replicates is not None and n is None:
+            raise ValueError(
+                f"replicates={replicates} needs n, the samples in each; give n and no tolerance"
+            )
+        if n is not None:
+            limit = check.count("n", n)
+            if max_n is not None and limit > max_n:
+                raise ValueError(
+                    f"n={limit:,} exceeds max_n={max_n:,}, which is for tolerances; leave it out"
+                )
+        else:
+            limit = (max_n or default_max_n) if tolerance else min(DEFAULT_N, max_n or DEFAULT_N)
+        keep, max_time = optional("keep", check.count, 0) or 0, optional("max_time", check.positive)
+        progress = check.flag("progress", given.get("progress"))
+        placement = Placement.of(given.get("backend"), given.get("workers"), given.get("executor"))
+        checkpoint = None if given.get("checkpoint") is None else Checkpoint(given["checkpoint"])
+        saved = checkpoint.read() if checkpoint else None
+        seed = saved.seed if saved and given.get("rng") is None else seed_from(given.get("rng"))
+        return cls(
+            limit, tolerance, level, replicates, min(keep, limit), max_time, seed, placement,
+            checkpoint, saved, progress,
+        )  # fmt: skip

@@ -1,0 +1,70 @@
+"""π, as four times the chance that a point in a square lies inside its circle."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+import numpy as np
+
+from .._fusion import I64, Array, Macro, kernel
+from .._random.distributions import Distribution
+from .._random.stream import Stream
+from .._stats.estimate import Estimate
+from .model import Model
+from .options import Options, RunOptions
+from .reporting import estimate
+
+RADIUS = 2**31
+
+
+@Macro
+def _signed(word: Array) -> Array:
+    return word.astype(np.int32).astype(I64)
+
+
+class Coordinate(Distribution):
+    """One coordinate of a point on the integer grid, from -2**31 to 2**31 - 1.
+
+    Both coordinates read one stream, so that a Philox block gives two points.
+    """
+
+    axis: int
+
+    def __init__(self, axis: int) -> None:
+        self._set(shape=(), parameters={"axis": np.array(axis)}, axis=axis)
+
+    def draw(self, stream: Stream) -> Array:
+        return kernel.pack([_signed(w) for w in stream.named("pi").words()[self.axis :: 2]])
+
+
+def inside(x: Array, y: Array) -> Array:
+    """In integers, so that no rounding enters and every backend counts the same hits."""
+    return x * x - RADIUS**2 + y * y < 0
+
+
+POINTS = {"x": Coordinate(0), "y": Coordinate(1)}
+
+
+def pi(n: float | None = None, **run: Unpack[RunOptions]) -> Estimate:
+    """Estimate π by counting the random points that fall inside a circle.
+
+    Parameters
+    ----------
+    n : int, optional
+        The number of points. Give this or a tolerance; with neither, it is 10**6.
+    atol, rtol, confidence_level, replicates, keep, max_n, max_time, rng, backend, workers, \
+executor, checkpoint, progress
+        As for `simulate`.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> round(pi(10**7, rng=1).value, 2)
+    3.14
+    >>> pi(1000, replicates=50, rng=1).value.shape
+    (50,)
+    """
+    return estimate(Model.of(inside, POINTS), Options.of(n, run), factor=4.0)

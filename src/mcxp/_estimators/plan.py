@@ -1,0 +1,173 @@
+"""Forecast a run's length and time from a pilot."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._fusion import Array
+from .._run.ladder import MAX_N, rung_from
+from .._stats.display import duration
+from .._stats.moments import FIRST_CHECK, Summary
+from .._stats.result import plain
+from .options import RunOptions
+from .reporting import report, start
+from .sampling import Sampling
+from .simulate import checked
+from .stopping import PATIENCE, Tolerance, unvaried
+
+_FORECAST_ERROR = 0.05  # the relative standard error of n at which a pilot is long enough
+_PILOT_SECONDS, _TIMING_SECONDS = 10.0, 0.2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What a run will cost.
+
+    Attributes
+    ----------
+    n : int
+        The samples that `simulate` is expected to use.
+    seconds : float
+        How long they take on the backend, once its kernel is compiled.
+    pilot : Estimate or dict
+        The short run behind the forecast.
+    reliable : bool
+        Whether the pilot saw enough for `n` to be within about 25%.
+    exceeds_max_n : bool
+        Whether `simulate` would stop at `max_n` first.
+    note : str
+        Why the plan is not reliable, or what to change.
+    """
+
+    n: int
+    seconds: float
+    pilot: Any
+    reliable: bool
+    exceeds_max_n: bool
+    note: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan, ready for `json.dumps`."""
+        return {f.name: plain(getattr(self, f.name)) for f in fields(self)} | {
+            "pilot": self.pilot.to_dict()
+        }
+
+    def __repr__(self) -> str:
+        return f"about {self.n:,} samples, taking {duration(self.seconds)}. {self.note}".strip()
+
+
+@dataclass(frozen=True)
+class _Pilot:
+    """Stops when the forecast is good enough, or the run itself would have."""
+
+    tolerance: Tolerance
+
+    def _excess(self, summary: Summary) -> Array:
+        """The forecast's variance over what is wanted of it. n goes as sd², and 1 / value²."""
+        with np.errstate(all="ignore"):
+            relative = (
+                self.tolerance.rtol * (abs(summary.value) + summary.half_width)
+                > self.tolerance.atol
+            )
+            value = (summary.sd / summary.value) ** 2 / summary.n
+            if summary.boolean:  # the value sets the sd as well
+                spread = (summary.half_width / summary.sd) ** 4 * summary.n / 16
+                variance = np.where(relative, np.fmax(value, spread), spread)
+            else:
+                variance = summary.tail_weight + 4 * np.where(relative, value, 0)
+        return np.where(summary.sd > 0, variance / _FORECAST_ERROR**2, np.inf)
+
+    def sure(self, summary: Summary) -> Array:
+        return (self._excess(summary) <= 1) | self.tolerance.met(summary)
+
+    def settled(self, summary: Summary) -> Array:
+        return self.sure(summary) | (unvaried(summary) & (summary.n >= PATIENCE))
+
+    def needed(self, summaries: Sequence[Summary], n: int) -> float:
+        return n * min(4.0, max(float(self._excess(s).max()) for s in summaries))
+
+
+def _seconds(sampling: Sampling, n: int) -> float:
+    """Time ever longer runs, until one is long enough to scale up."""
+    count = min(n, 4 * sampling.sampler.cuts.chunk)
+    while True:
+        began = time.perf_counter()
+        sampling.run(count, None, began + 5 * _TIMING_SECONDS)
+        elapsed, done = time.perf_counter() - began, sampling.tally.n
+        if done == n or elapsed >= _TIMING_SECONDS:
+            return elapsed * n / done
+        count = min(n, math.ceil(count * min(16, 1.5 * _TIMING_SECONDS / elapsed)))
+
+
+def plan(
+    model: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    n: float | None = None,
+    *,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    vectorized: bool = True,
+    nan_policy: str = "raise",
+    dtype: Any = "float64",
+    **run: Unpack[RunOptions],
+) -> Plan:
+    """Forecast how many samples and seconds `simulate` needs for the same arguments.
+
+    The pilot grows until it pins down the variance, which for a rare event means until it has seen
+    some hundreds. It ends at `max_n`, or after `max_time`, which is 10 seconds unless given.
+
+    Parameters
+    ----------
+    model, inputs, n, sweep, vectorized, nan_policy, dtype, **run
+        As for `simulate`. `keep` and `checkpoint` are not used.
+
+    Returns
+    -------
+    Plan
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> forecast = mcxp.plan(lambda z: z, {"z": mcxp.Normal(0, 1)}, atol=1e-4, rng=1)
+    >>> round(forecast.n, -8), forecast.reliable
+    (400000000, True)
+    """
+    run = run | {"checkpoint": None, "keep": None}
+    prepared, options, omit = checked(model, inputs, n, sweep, vectorized, nan_policy, dtype, run)
+    tolerance, limit = options.tolerance, options.limit
+    sampling = start(prepared, options, omit)
+    rule = _Pilot(tolerance) if tolerance else None
+    deadline = time.perf_counter() + (options.max_time or (_PILOT_SECONDS if rule else 1.0))
+    ended = sampling.run(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
+    summaries, used = sampling.summaries(), sampling.tally.n
+    sampling.options = replace(options, tolerance=None, progress=False)
+    pilot, _ = report(sampling, "limit")
+    needed, reliable, notes = limit, True, []
+    if tolerance and rule:
+        forecast = tolerance.needed(summaries, used)
+        met = all(tolerance.met(s).all() for s in summaries) and ended != "max_time"
+        needed = used if met else min(rung_from(max(forecast, used + 1)), MAX_N)
+        reliable = all(rule.sure(s).all() for s in summaries) and forecast <= MAX_N
+        if not reliable:
+            notes.append(f"Not reliable: after {used:,} samples {_doubt(summaries, tolerance)}.")
+        if needed > limit:
+            notes.append(f"That exceeds max_n={limit:,}; raise it, or loosen the tolerance.")
+    began = time.perf_counter()
+    start(prepared, replace(options, progress=False), omit)  # what every call pays before sampling
+    seconds = time.perf_counter() - began + _seconds(sampling, needed)
+    return Plan(needed, seconds, pilot, reliable, needed > limit, " ".join(notes))
+
+
+def _doubt(summaries: Sequence[Summary], tolerance: Tolerance) -> str:
+    if any((s.sd == 0).any() for s in summaries):
+        return "an output has not varied, so any event behind it is yet to be seen"
+    if not tolerance.atol and any(((s.low <= 0) & (s.high >= 0)).any() for s in summaries):
+        return "the mean may be zero, which rtol alone can never meet; give atol"
+    if tolerance.needed(summaries, int(summaries[0].n.max())) > MAX_N:
+        return f"the tolerance looks beyond the {MAX_N:.1e} samples that a run can have"
+    return "the variance is still uncertain, from heavy tails or a rare event"

@@ -1,0 +1,149 @@
+"""The mean of a user's model, and its draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from .. import _checks as check
+from .._backends import choose
+from .._fusion import Array
+from .._random.stream import pack_for, seed_from
+from .model import Model, checked_dtype, draws, split_inputs
+from .options import Options, RunOptions
+from .reporting import estimate
+from .samplers import Drawer, blocks
+
+_MAX_SAMPLED = 2**31
+
+
+def checked(
+    model: Any,
+    inputs: Any,
+    n: Any,
+    sweep: Any,
+    vectorized: Any,
+    nan_policy: Any,
+    dtype: Any,
+    run: RunOptions,
+) -> tuple[Model, Options, bool]:
+    """The arguments that `simulate` and `plan` share."""
+    omit = check.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+    options = Options.of(n, run, 10**7 if check.flag("vectorized", vectorized) is False else 10**10)
+    return Model.of(model, inputs, sweep, vectorized, dtype), options, omit
+
+
+def simulate(
+    model: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    n: float | None = None,
+    *,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    vectorized: bool = True,
+    nan_policy: str = "raise",
+    dtype: Any = "float64",
+    **run: Unpack[RunOptions],
+) -> Any:
+    """Estimate the mean of a model's output, or the probability of a Boolean one.
+
+    Parameters
+    ----------
+    model : callable
+        Takes the inputs by name, as arrays with one row for each sample. Returns such an array,
+        or a dict of them.
+    inputs : dict
+        Distributions, from mcxp or `scipy.stats`, and constants.
+    n : int, optional
+        The number of samples. Give this or a tolerance; with neither, it is 10**6.
+    sweep : dict, optional
+        Values for further inputs. Every combination is run, on the same draws.
+    vectorized : bool
+        If False, the model is called once for each sample, on Python numbers.
+    nan_policy : {"raise", "omit"}
+        What to do about an output that is NaN or infinite.
+    dtype : {"float64", "float32"}
+        The type of the draws. Sums are always float64.
+    atol, rtol : float, optional
+        Sample until the interval's half-width is at most ``max(atol, rtol * |value|)``.
+    confidence_level : float, default 0.95
+    replicates : int, optional
+        Run this many independent experiments, of `n` samples each.
+    keep : int, optional
+        Keep this many outputs, for ``samples`` and ``quantile``.
+    max_n : int, optional
+        Bounds a run with a tolerance: 10**10, or 10**7 with ``vectorized=False``.
+    max_time : float, optional
+        Stop after about this many seconds.
+    rng : int, SeedSequence or Generator, optional
+        The seed. ``rng=result.seed`` repeats a run.
+    backend : str, list or array namespace, optional
+        "numpy", "cupy", "jax", "auto", a device such as "cupy:1", or a list of devices.
+    workers : int, optional
+        Threads. By default all cores, or one for a model that cannot be traced.
+    executor : Dask Client or concurrent.futures.Executor, optional
+    checkpoint : path, optional
+        Save progress to this file, and resume from it.
+    progress : bool, optional
+        By default a bar appears after a second, in a terminal or notebook.
+
+    Returns
+    -------
+    Estimate, or a dict of them if the model returns a dict
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> def profit(demand, stock):
+    ...     return 100 * np.minimum(demand, stock) - 30 * stock
+    >>> inputs = {"demand": mcxp.LogNormal(mean=50, sd=20), "stock": 50}
+    >>> round(mcxp.simulate(profit, inputs, rtol=1e-3, rng=1).value, -1)
+    2740.0
+    """
+    return estimate(*checked(model, inputs, n, sweep, vectorized, nan_policy, dtype, run))
+
+
+def sample(
+    inputs: Mapping[str, Any],
+    n: float,
+    *,
+    rng: Any = None,
+    backend: Any = None,
+    dtype: Any = "float64",
+) -> dict[str, Array]:
+    """Draw exactly the inputs that `simulate` gives a model for the same seed.
+
+    Parameters
+    ----------
+    inputs, n, rng, backend, dtype
+        As for `simulate`.
+
+    Returns
+    -------
+    dict
+        The backend's array for each distribution, one row for each sample. Constants are as given.
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> mcxp.sample({"x": mcxp.Normal(0, 1, shape=3)}, 5, rng=1)["x"].shape
+    (5, 3)
+    """
+    count, dtype, (random, constants) = (
+        check.count("n", n),
+        checked_dtype(dtype),
+        split_inputs(inputs),
+    )
+    size = sum(math.prod(d.shape) for d in random.values())
+    check.fits(
+        f"n={count:,}", count * size, _MAX_SAMPLED, "draw fewer, or let simulate() average them"
+    )
+    device = choose(backend)[0]
+    drawer = Drawer(device, list(draws(random, seed_from(rng), dtype).values()), pack_for(dtype))
+    arrays = device.join(
+        (drawer.shaped(*piece) for piece in blocks(0, count, range(1), drawer.block)), count
+    )
+    found = constants | dict(zip(random, arrays, strict=True))
+    return {name: found[name] for name in inputs}

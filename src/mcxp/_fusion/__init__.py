@@ -1,0 +1,15 @@
+"""Trace array code into a graph, then replay it or write it as an LLVM or CUDA kernel."""
+
+from . import functions  # registers NumPy's functions with Traced
+from .batch import Batch, Untraceable, record
+from .expand import Macro
+from .graph import BOOL, F32, F64, I64, U64, Array, Code, DType, Node, Program, Step, freeze, thaw
+from .replay import evaluator
+from .traced import Traced
+from .vector_math import polynomial
+
+__all__ = [
+    "BOOL", "F32", "F64", "I64", "U64", "Array", "Batch", "Code", "DType", "Macro", "Node",
+    "Program", "Step", "Traced", "Untraceable", "evaluator", "freeze", "functions", "polynomial",
+    "record", "thaw",
+]  # fmt: skip

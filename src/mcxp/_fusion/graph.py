@@ -1,0 +1,193 @@
+"""Expression graphs: linked nodes while they are built, flat code once they are frozen.
+
+A node is one value per sample, or a flat vector of ``size`` values per sample. Besides the
+element-wise operations of `ops`, a graph holds:
+
+=============  ==========================================================================
+``const``      a number that is part of the code
+``param``      a number passed at launch
+``table``      an array passed at launch; ``lookup(table, index)`` reads it
+``input``      a value supplied by whoever evaluates or inlines the graph
+``job``        word ``attr`` of the job's record; word 0 is its number of samples
+``row``        the row within the job; a row is ``pack`` consecutive samples
+``pack``       one argument for each sample of the row
+``iota``       the element's index in its vector
+``point``      the index of the point, where every sample is evaluated at several
+``live``       its argument, or zero for samples past the end of the job
+``gather``     elements of a vector, at indices that all samples share
+``concat``     vectors end to end
+``scan``       a running ``attr[0]`` over segments of ``attr[1]`` elements
+``reduce``     the last value of each such segment
+``matmul``     a vector times a constant matrix
+``macro``      output ``attr[1]`` of the function ``attr[0]``, inlined on compilation
+=============  ==========================================================================
+
+Its outputs are ``sum`` (of one argument or the product of two, over the job's samples),
+``sum_rows`` (of a table's rows) or ``store`` (every sample's value).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+DType: TypeAlias = np.dtype[Any]
+
+BOOL, I64, U64, F32, F64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))
+
+
+class Node:
+    """One operation. ``value`` is the number of a ``param`` or the array of a ``table``."""
+
+    __slots__ = ("args", "attr", "dtype", "op", "size", "value")
+
+    def __init__(
+        self,
+        op: str,
+        dtype: DType,
+        args: Sequence[Node] = (),
+        attr: Any = None,
+        size: int | None = None,
+        value: Any = None,
+    ) -> None:
+        self.op, self.dtype, self.args, self.attr, self.value = op, dtype, args, attr, value
+        self.size: int = size or max([arg.size for arg in args], default=1)
+
+
+class Step(NamedTuple):
+    """A frozen node. ``args`` are positions of earlier steps."""
+
+    op: str
+    dtype: DType
+    size: int
+    args: tuple[int, ...]
+    attr: Any
+
+
+@dataclass(frozen=True)
+class Code:
+    """A graph's structure without its numbers: the key under which kernels are cached.
+
+    The ``attr`` of a ``param`` or ``table`` step is its position among the values.
+    """
+
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def results(self) -> list[Step]:
+        return [self.steps[i] for i in self.outputs]
+
+
+def const(value: Any, dtype: DType) -> Node:
+    # Held as bytes so that 0.0 and -0.0 differ and NaN equals itself.
+    return Node("const", dtype, attr=np.asarray(value, dtype).tobytes())
+
+
+def const_value(step: Step) -> Any:
+    return np.frombuffer(step.attr, step.dtype)[0]
+
+
+def cast(node: Node, dtype: DType) -> Node:
+    if node.dtype == dtype:
+        return node
+    if node.op == "whole" and dtype.kind == "f":
+        return cast(node.args[0], dtype)
+    return Node("cast", dtype, (node,))
+
+
+def freeze(
+    outputs: Sequence[Node], inputs: Mapping[Node, Any] | None = None
+) -> tuple[Code, list[Any]]:
+    """Flatten what `outputs` depend on, merging repeats. `inputs` names nodes to stop at."""
+    inputs = inputs or {}
+    steps: dict[Step, int] = {}
+    place: dict[Node, int] = {}
+    values: list[Any] = []
+    stack = list(reversed(outputs))
+    while stack:
+        node = stack[-1]
+        if node in place:
+            stack.pop()
+            continue
+        if node in inputs:
+            step = Step("input", node.dtype, node.size, (), inputs[node])
+        elif node.op in ("param", "table"):
+            step = Step(node.op, node.dtype, 1, (), len(values))
+            values.append(node.value)
+        elif waiting := [arg for arg in node.args if arg not in place]:
+            stack += reversed(waiting)
+            continue
+        else:
+            args = tuple([place[arg] for arg in node.args])
+            step = Step(node.op, node.dtype, node.size, args, node.attr)
+        place[stack.pop()] = steps.setdefault(step, len(steps))
+    return Code(tuple(steps), tuple(place[node] for node in outputs)), values
+
+
+def thaw(code: Code, replace: Callable[[Step, list[Node]], Node | None]) -> list[Node]:
+    """Rebuild the outputs' nodes, taking `replace`'s node for a step wherever it gives one."""
+    nodes: list[Node] = []
+    for step in code.steps:
+        args = [nodes[i] for i in step.args]
+        nodes.append(replace(step, args) or Node(step.op, step.dtype, args, step.attr, step.size))
+    return [nodes[i] for i in code.outputs]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Code with its values, ready for a backend.
+
+    A table whose value is None is fed at each launch. ``span`` is the most samples that one job
+    may hold; backends size their tiles by it, so it must not vary between launches of one run.
+    """
+
+    code: Code
+    values: list[Any] = field(repr=False)
+    span: int
+    pack: int = 1
+    points: int = 1
+
+    @classmethod
+    def of(cls, outputs: Sequence[Node], span: int, pack: int = 1, points: int = 1) -> Program:
+        return cls(*freeze(outputs), span, pack, points)
+
+    @cached_property
+    def stores(self) -> bool:
+        return self.code.results[0].op == "store"
+
+    @cached_property
+    def width(self) -> int:
+        """Values that one job or sample yields, over all outputs and points."""
+        return self.points * sum(step.size for step in self.code.results)
+
+    @cached_property
+    def cost(self) -> float:
+        """Rough count of simple operations for one sample."""
+        steps = self.code.steps
+        swept: list[bool] = []
+        total = 0.0
+        for step in steps:
+            swept.append(step.op == "point" or any(swept[i] for i in step.args))
+            each = steps[step.args[0]].size if step.op == "matmul" else 4 if step.args else 0
+            total += each * step.size * (self.points if swept[-1] else 1)
+        return total / self.pack
+
+    def arguments(self) -> tuple[Array, Array, list[Array]]:
+        """The float parameters, the integer parameters (both by position) and the tables."""
+        reals = np.zeros(len(self.values) + 1)
+        integers = np.zeros(len(self.values) + 1, np.int64)
+        tables = []
+        for step in self.code.steps:
+            if step.op == "table":
+                tables.append(self.values[step.attr])
+            elif step.op == "param" and step.dtype.kind == "f":
+                reals[step.attr] = self.values[step.attr]
+            elif step.op == "param":
+                integers[step.attr] = (int(self.values[step.attr]) + 2**63) % 2**64 - 2**63
+        return reals, integers, tables

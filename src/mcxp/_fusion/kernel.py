@@ -1,0 +1,92 @@
+"""The pieces from which a kernel's graph is put together, around any traced function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .graph import F64, I64, U64, Array, DType, Node, const
+from .llvm import ROW_PANEL
+from .storage import iota
+from .traced import Traced, align
+
+
+def job(word: int, dtype: DType = U64) -> Array:
+    """A word of the job's record. Word 0 is its number of samples."""
+    return Traced(Node("job", dtype, attr=word))
+
+
+def row(dtype: DType = U64) -> Array:
+    return Traced(Node("row", dtype))
+
+
+def point() -> Array:
+    return Traced(Node("point", I64))
+
+
+def elements(shape: tuple[int, ...]) -> Array:
+    """Each element's flat position in an array of `shape`."""
+    return Traced(iota(math.prod(shape)), shape)
+
+
+def parameter(value: Any, dtype: DType) -> Array:
+    return Traced(Node("param", dtype, value=dtype.type(value)))
+
+
+def literal(value: Any, dtype: DType) -> Array:
+    """A number that is part of the kernel's code."""
+    return Traced(const(value, dtype))
+
+
+def pack(samples: Sequence[Array]) -> Array:
+    """One value from those of a row's consecutive samples."""
+    nodes, like = align(samples, [samples[0].dtype] * len(samples))
+    return like(Node("pack", nodes[0].dtype, nodes))
+
+
+def sample(size: int) -> Array:
+    """The sample's position in its job, where rows hold `size` samples."""
+    first = row(I64) << (size.bit_length() - 1)
+    return pack([first + p for p in range(size)])
+
+
+def table(values: Array, dtype: DType | None = None) -> Node:
+    """A flat array that kernels read, not copied. With None, it is fed at each launch."""
+    if values is None:
+        return Node("table", dtype or F64)
+    return Node("table", values.dtype, value=np.ascontiguousarray(values).reshape(-1))
+
+
+def lookup(source: Node, index: Array, offset: int = 0) -> Array:
+    """``source[index + offset]``. It must exist even for samples past the end of a job."""
+    return index.like(Node("lookup", source.dtype, (source, index.node), offset))
+
+
+def live(x: Array) -> Array:
+    """`x`, or zero for the samples that only pad a job's last rows."""
+    return x.op("live")
+
+
+def total(x: Array, factor: Array = None) -> Node:
+    """Output: a count (of 0s and 1s) or a float64 sum over the job. Padding must be zero."""
+    return Node("sum", x.dtype, (x.node,) if factor is None else (x.node, factor.node))
+
+
+def padded_width(columns: int) -> int:
+    """The width that a table of `columns` needs for `total_rows`."""
+    if columns < ROW_PANEL:
+        return 1 << (columns - 1).bit_length()
+    return -(-columns // ROW_PANEL) * ROW_PANEL
+
+
+def total_rows(rows: Array, index: Array) -> Node:
+    """Output: the sum of ``rows[index]`` over the job. Row 0 must be zeros, for the padding."""
+    return Node("sum_rows", F64, (table(rows), live(index).node), size=rows.shape[1])
+
+
+def store(x: Array) -> Node:
+    """Output: every sample's value."""
+    return Node("store", x.dtype, (x.node,))

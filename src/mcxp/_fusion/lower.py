@@ -1,0 +1,339 @@
+"""Turn a graph into loops over scalars, for a `Writer` to spell in LLVM or CUDA.
+
+Vectors of one size share a loop, so a path is drawn, accumulated and averaged without being
+stored. A value goes to a buffer only when another loop reads it. What no sample changes is
+computed before the loop over rows, and what no point changes before the loop over points.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from .expand import body, expand, spelling
+from .graph import BOOL, I64, Code, DType, Step, const_value
+from .ops import OPS
+
+_ROW, _PACK, _POINT = 1, 2, 4  # what a value varies with
+_VARIES = {"row": _ROW, "point": _POINT, "pack": _ROW | _PACK, "live": _ROW | _PACK}
+_OUTPUTS = ("sum", "sum_rows", "store")
+_WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce")  # these wait for their operand's loop
+
+
+class TooLarge(Exception):
+    """The graph would compile too slowly, or needs more memory than a thread has."""
+
+
+class Value(NamedTuple):
+    text: str
+    dtype: DType
+    varies: bool  # between rows
+
+
+class Buffer(NamedTuple):
+    name: str
+    dtype: DType
+    varies: bool
+    copies: int
+
+
+class Writer(ABC):
+    """Spells statements. It handles `unroll` rows at a time.
+
+    A value that varies within a row is a list in which sample ``p`` of row ``u`` is at
+    ``p * unroll + u``.
+    """
+
+    target: str
+    unroll: int
+    hoisting = False  # whether statements go before the loop over rows
+
+    @abstractmethod
+    def const(self, value: Any, dtype: DType) -> Value: ...
+    @abstractmethod
+    def param(self, place: int, dtype: DType) -> Value: ...
+    @abstractmethod
+    def job(self, word: int, dtype: DType) -> Value: ...
+    @abstractmethod
+    def rows(self, dtype: DType) -> list[Value]: ...
+    @abstractmethod
+    def op(self, name: str, dtype: DType, args: Sequence[Value], attr: Any = None) -> Value: ...
+    @abstractmethod
+    def lookup(self, table: int, dtype: DType, index: Value, offset: int) -> Value: ...
+    @abstractmethod
+    def live(self, values: list[Value]) -> list[Value]: ...
+    @abstractmethod
+    def loop(self, count: int) -> AbstractContextManager[Value]: ...
+    @abstractmethod
+    def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer: ...
+    @abstractmethod
+    def load(self, buffer: Buffer, index: Value) -> list[Value]: ...
+    @abstractmethod
+    def save(self, buffer: Buffer, index: Value, values: list[Value]) -> None: ...
+    @abstractmethod
+    def sum(self, slot: Value, dtype: DType, terms: list[list[Value]]) -> None: ...
+    @abstractmethod
+    def sum_rows(self, table: int, width: int, indices: list[Value]) -> None: ...
+    @abstractmethod
+    def store(self, output: int, element: Value, values: list[Value]) -> None: ...
+
+
+def inline(writer: Writer, op: str, args: Sequence[Value]) -> Value:
+    """Write one operation on scalars, expanded if the writer has no form for it."""
+    if spelling(op, args, writer.target):
+        return writer.op(op, args[-1].dtype, args)
+    code = expand(body(OPS[op].expand, tuple(arg.dtype for arg in args)), writer.target)
+    values: list[Value] = []
+    for step in code.steps:
+        if step.op in ("input", "const"):
+            given = step.op == "input"
+            values.append(args[step.attr] if given else writer.const(const_value(step), step.dtype))
+        else:
+            values.append(writer.op(step.op, step.dtype, [values[i] for i in step.args], step.attr))
+    return values[code.outputs[0]]
+
+
+def slots(code: Code) -> list[int]:
+    """Where each output starts among the sums of one point and, last, how many there are."""
+    return list(accumulate((step.size for step in code.results), initial=0))
+
+
+class Lowering:
+    """Writes the statements for one pass of the loop over rows."""
+
+    def __init__(self, code: Code, writer: Writer, pack: int, points: int) -> None:
+        self.code, self.writer, self.pack, self.points = code, writer, pack, points
+        self.steps = code.steps
+        self.varies: list[int] = []
+        self.phase: list[int] = []
+        self.floating: list[bool] = []  # no row changes it, so it is written wherever it is used
+        self.values: dict[int, list[Value]] = {}
+        self.in_loop: dict[int, list[Value]] = {}
+        self.buffers: dict[int, Buffer] = {}
+        self.carries: dict[int, Buffer] = {}
+        self.element = self.point = self._int(0)
+        for step in self.steps:
+            self._classify(step)
+        for k in range(len(self.steps)):
+            self._allocate(k)
+
+    def _classify(self, step: Step) -> None:
+        varies = _VARIES.get(step.op, _POINT if step.op in _OUTPUTS and self.points > 1 else 0)
+        for i in step.args:
+            varies |= self.varies[i]
+        waits = step.op in _WHOLE_VECTOR
+        self.phase.append(max((self.phase[i] + waits for i in step.args), default=0))
+        self.varies.append(varies)
+        simple = not waits and step.op not in ("scan", *_OUTPUTS)
+        self.floating.append(
+            simple and not varies & _ROW and all(self.floating[i] for i in step.args)
+        )
+
+    def _stage(self, k: int) -> tuple[bool, int, int]:
+        """Which loop writes step `k`. Stages run in this order."""
+        step, swept = self.steps[k], bool(self.varies[k] & _POINT)
+        if step.op == "reduce":
+            return swept, self.phase[k] - 1, self.steps[step.args[0]].size
+        return swept, self.phase[k], 1 if step.op == "sum_rows" else step.size
+
+    def _copies(self, k: int) -> int:
+        varies = self.varies[k]
+        return (self.writer.unroll if varies & _ROW else 1) * (self.pack if varies & _PACK else 1)
+
+    def _new_buffer(self, k: int, size: int) -> Buffer:
+        varies = bool(self.varies[k] & _ROW)
+        return self.writer.buffer(self.steps[k].dtype, varies, self._copies(k), size)
+
+    def _allocate(self, k: int) -> None:
+        step = self.steps[k]
+        if step.op in ("scan", "reduce"):
+            self.carries[k] = self._new_buffer(k, 1)
+        if step.op == "reduce":
+            self.buffers[k] = self.carries[k] if step.size == 1 else self._new_buffer(k, step.size)
+        if step.op == "concat":
+            self.buffers[k] = self._new_buffer(k, step.size)
+        for position, i in enumerate(step.args):
+            indexed = step.op in ("gather", "matmul", "concat") and self.steps[i].op != "argument"
+            indexed = indexed and (position == 0 or step.op == "concat")
+            elsewhere = self._stage(i) != self._stage(k) and not self.floating[i]
+            if (indexed or elsewhere) and self.steps[i].size > 1 and i not in self.buffers:
+                self.buffers[i] = self._new_buffer(i, self.steps[i].size)
+                self.floating[i] = False
+
+    def write(self) -> None:
+        stages = defaultdict(list)
+        for k, step in enumerate(self.steps):
+            if not self.floating[k]:
+                swept, phase, size = self._stage(k)
+                stages[swept, phase, 1 if step.op == "concat" else size].append(k)
+            elif step.size == 1 and not self.varies[k] and step.op != "iota":
+                self.writer.hoisting = True
+                self.values[k] = self._compute(k)
+                self.writer.hoisting = False
+        for key in sorted(key for key in stages if not key[0]):
+            self._write_stage(key[2], stages[key])
+        if swept_stages := sorted(key for key in stages if key[0]):
+            with self.writer.loop(self.points) as self.point:
+                for key in swept_stages:
+                    self._write_stage(key[2], stages[key])
+
+    def _write_stage(self, size: int, members: list[int]) -> None:
+        self.in_loop, self.element = {}, self._int(0)
+        if size == 1:
+            for k in members:
+                self.values[k] = self._compute(k)
+            return
+        for k in members:
+            if k in self.carries:  # never used, but it must not be a slow subnormal or poison
+                zero = self.writer.const(0, self.steps[k].dtype)
+                self.writer.save(self.carries[k], self._int(0), [zero] * self._copies(k))
+        with self.writer.loop(size) as self.element:
+            for k in members:
+                self.in_loop[k] = self._compute(k)
+                if k in self.buffers and self.steps[k].op != "reduce":
+                    self.writer.save(self.buffers[k], self.element, self.in_loop[k])
+
+    def _get(self, k: int) -> list[Value]:
+        """Step `k`'s value at the current element."""
+        step = self.steps[k]
+        if step.size == 1 and k in self.values:
+            return self.values[k]
+        if k not in self.in_loop:
+            if self.floating[k]:
+                self._float_in(k)
+            else:
+                index = self.element if step.size > 1 else self._int(0)
+                self.in_loop[k] = self.writer.load(self.buffers[k], index)
+        return self.in_loop[k]
+
+    def _float_in(self, k: int) -> None:
+        """Write a floating step here, after those it needs. Chains are too long to recurse."""
+        needed, stack = set(), [k]
+        while stack:
+            i = stack.pop()
+            if self.floating[i] and not (i in needed or i in self.values or i in self.in_loop):
+                needed.add(i)
+                stack += self.steps[i].args
+        for i in sorted(needed):
+            self.in_loop[i] = self._compute(i)
+
+    def _int(self, value: int) -> Value:
+        return self.writer.const(value, I64)
+
+    def _index(self, index: Value, stride: int, offset: Value) -> Value:
+        scaled = self.writer.op("multiply", I64, [index, self._int(stride)])
+        return self.writer.op("add", I64, [scaled, offset])
+
+    def _table(self, k: int) -> int:
+        return self.steps[k].attr[1]
+
+    def _spread(self, values: list[Value], copies: int) -> list[Value]:
+        return values * (copies // len(values))
+
+    def _compute(self, k: int) -> list[Value]:
+        step, writer = self.steps[k], self.writer
+        if (special := getattr(self, f"_on_{step.op}", None)) is not None:
+            return special(k, step)
+        args = [self._spread(self._get(i), self._copies(k)) for i in step.args]
+        return [writer.op(step.op, step.dtype, row, step.attr) for row in zip(*args, strict=True)]
+
+    def _on_const(self, k: int, step: Step) -> list[Value]:
+        return [self.writer.const(const_value(step), step.dtype)]
+
+    def _on_argument(self, k: int, step: Step) -> list[Value]:
+        kind, place = step.attr
+        return [self.writer.param(place, step.dtype)] if kind == "param" else []
+
+    def _on_job(self, k: int, step: Step) -> list[Value]:
+        return [self.writer.job(step.attr, step.dtype)]
+
+    def _on_row(self, k: int, step: Step) -> list[Value]:
+        return self.writer.rows(step.dtype)
+
+    def _on_iota(self, k: int, step: Step) -> list[Value]:
+        return [self.element]
+
+    def _on_point(self, k: int, step: Step) -> list[Value]:
+        return [self.point]
+
+    def _on_pack(self, k: int, step: Step) -> list[Value]:
+        return [x for i in step.args for x in self._spread(self._get(i), self.writer.unroll)]
+
+    def _samples(self, k: int) -> list[Value]:
+        return self._spread(self._get(k), self.writer.unroll * self.pack)
+
+    def _on_live(self, k: int, step: Step) -> list[Value]:
+        return self.writer.live(self._samples(step.args[0]))
+
+    def _on_lookup(self, k: int, step: Step) -> list[Value]:
+        table, offset = self._table(step.args[0]), step.attr or 0
+        return [self.writer.lookup(table, step.dtype, i, offset) for i in self._get(step.args[1])]
+
+    def _on_gather(self, k: int, step: Step) -> list[Value]:
+        source, index = step.args
+        if self.steps[source].size == 1:
+            return self._get(source)
+        return self.writer.load(self.buffers[source], self._get(index)[0])
+
+    def _on_concat(self, k: int, step: Step) -> list[Value]:
+        start = 0
+        for i in step.args:
+            if (size := self.steps[i].size) == 1:
+                part = self._spread(self._get(i), self._copies(k))
+                self.writer.save(self.buffers[k], self._int(start), part)
+            else:
+                with self.writer.loop(size) as j:
+                    part = self._spread(self.writer.load(self.buffers[i], j), self._copies(k))
+                    self.writer.save(self.buffers[k], self._index(j, 1, self._int(start)), part)
+            start += size
+        return []
+
+    def _on_scan(self, k: int, step: Step) -> list[Value]:
+        writer, (combine, length), zero = self.writer, step.attr, self._int(0)
+        segment = writer.op("truncated_divide", I64, [self.element, self._int(length)])
+        first = writer.op("equal", BOOL, [self._index(segment, length, zero), self.element])
+        if self.steps[step.args[0]].size == length:
+            first = writer.op("equal", BOOL, [self.element, zero])
+        pairs = zip(writer.load(self.carries[k], zero), self._get(step.args[0]), strict=True)
+        running = [
+            writer.op("where", step.dtype, [first, new, inline(writer, combine, [old, new])])
+            for old, new in pairs
+        ]
+        writer.save(self.carries[k], zero, running)
+        if step.op == "reduce" and step.size > 1:
+            writer.save(self.buffers[k], segment, running)
+        return running
+
+    _on_reduce = _on_scan
+
+    def _on_matmul(self, k: int, step: Step) -> list[Value]:
+        writer, (source, table), zero = self.writer, step.args, self._int(0)
+        total = self._new_buffer(k, 1)
+        writer.save(total, zero, [writer.const(0, step.dtype)] * self._copies(k))
+        with writer.loop(self.steps[source].size) as j:
+            place = self._index(j, step.size, self.element)
+            entry = writer.lookup(self._table(table), step.dtype, place, 0)
+            pairs = zip(writer.load(self.buffers[source], j), writer.load(total, zero), strict=True)
+            writer.save(total, zero, [inline(writer, "muladd", [x, entry, t]) for x, t in pairs])
+        return writer.load(total, zero)
+
+    def _on_sum(self, k: int, step: Step) -> list[Value]:
+        starts, terms = slots(self.code), [self._samples(i) for i in step.args]
+        for start in (starts[j] for j, i in enumerate(self.code.outputs) if i == k):
+            place = self._index(self.element, 1, self._int(start))
+            self.writer.sum(self._index(self.point, starts[-1], place), step.dtype, terms)
+        return []
+
+    def _on_sum_rows(self, k: int, step: Step) -> list[Value]:
+        self.writer.sum_rows(self._table(step.args[0]), step.size, self._samples(step.args[1]))
+        return []
+
+    def _on_store(self, k: int, step: Step) -> list[Value]:
+        element = self._index(self.point, step.size, self.element)
+        for output in (j for j, i in enumerate(self.code.outputs) if i == k):
+            self.writer.store(output, element, self._samples(step.args[0]))
+        return []

@@ -1,0 +1,306 @@
+"""The recording array. Operations on it build a graph; anything it cannot record abandons it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from .batch import Batch, Untraceable
+from .graph import BOOL, F32, F64, Array, DType, Node, cast, const
+from .ops import ALIASES, ON_BOOLEANS, OPS
+from .storage import Storage, gather, vector
+
+MAX_ELEMENTS = 2**22  # in one sample's value
+_METHODS = (
+    "all any argmax argmin clip copy cumprod cumsum dot max mean min prod ravel round squeeze "
+    "std sum swapaxes take var"
+).split()
+
+
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array that stands for every sample at once.
+
+    ``dims`` is its shape with 1 in place of the samples' axis, which is at position ``axis``. An
+    array without a ``batch`` has no such axis. ``mask`` is the condition by which samples were
+    selected, as in ``x[x > 0]``.
+    """
+
+    __slots__ = ("_index", "_storage", "axis", "batch", "dims", "mask")
+    device = None
+    #: NumPy's functions, and the parts of the protocol that `functions` fills in.
+    handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
+
+    def __init__(
+        self,
+        node: Node,
+        dims: tuple[int, ...] = (),
+        batch: Batch | None = None,
+        axis: int = 0,
+        mask: Node | None = None,
+    ) -> None:
+        self._storage, self._index = Storage(node), None
+        self.dims, self.batch, self.axis, self.mask = dims, batch, axis, mask
+
+    @property
+    def node(self) -> Node:
+        return self._storage.read(self._index)
+
+    @property
+    def index(self) -> Array:
+        """Where each element lies in the storage."""
+        if self._index is None:
+            return np.arange(math.prod(self.dims)).reshape(self.dims)
+        return self._index
+
+    def like(self, node: Node, dims: tuple[int, ...] | None = None, axis: int = -1) -> Traced:
+        """Another array of the same samples."""
+        dims, axis = self.dims if dims is None else dims, self.axis if axis < 0 else axis
+        return Traced(node, dims, self.batch, axis, self.mask)
+
+    def view(self, index: Array, axis: int) -> Traced:
+        """The array at other positions of the same storage."""
+        if not 0 < index.size <= MAX_ELEMENTS:
+            raise Untraceable(f"it makes an array of {index.size} values for each sample")
+        result = self.like(self._storage.parts[0], index.shape, axis)
+        result._storage, result._index = self._storage, index
+        return result
+
+    def assign(self, value: Any) -> Traced:
+        (_, node), like = align([self, value], [self.dtype] * 2)
+        result = like(node)
+        if (result.dims, result.batch) != (self.dims, self.batch):
+            raise Untraceable("it assigns a value of another shape")
+        self._storage.write(self._index, node)
+        return self
+
+    def op(
+        self, name: str, *others: Any, dtype: Any = None, attr: Any = None, promote: bool = True
+    ) -> Traced:
+        """An operation of the table, with the other operands in this array's dtype."""
+        operands = (self, *others)
+        nodes, like = align(operands, [(self if promote else x).dtype for x in operands])
+        return like(Node(name, dtype or self.dtype, nodes, attr))
+
+    @property
+    def dtype(self) -> DType:
+        return self._storage.parts[0].dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.batch is None:
+            return self.dims
+        if self.mask is not None:
+            raise Untraceable("it reads the length of a selection of samples")
+        self.batch.measured = True
+        return (*self.dims[: self.axis], self.batch.length, *self.dims[self.axis + 1 :])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Traced:
+        return self.handlers[np.transpose](self)
+
+    @property
+    def mT(self) -> Traced:
+        return self.handlers[np.swapaxes](self, -1, -2)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Traced:
+        if not copy and dtype == self.dtype:
+            return self
+        return self.like(cast(self.node, checked(np.dtype(dtype))))
+
+    def reshape(self, *shape: Any) -> Traced:
+        return self.handlers[np.reshape](self, shape[0] if len(shape) == 1 else shape)
+
+    def flatten(self) -> Traced:
+        return self.reshape(-1).astype(self.dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return partial(self.handlers[getattr(np, name)], self)
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise Untraceable(f"it uses the array's .{name}")
+        raise AttributeError(name)
+
+    def __len__(self) -> int:
+        return self.dims[0] if self.axis else self.shape[0]
+
+    def __iter__(self) -> Iterator[Traced]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Traced:
+        return self.handlers["getitem"](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.handlers["setitem"](self, key, value)
+
+    def __copy__(self, memo: Any = None) -> Traced:
+        return self.astype(self.dtype)
+
+    __deepcopy__ = __copy__
+
+    def __bool__(self) -> NoReturn:
+        raise Untraceable("it branches on an array's value (if, and, or, max, min); use np.where")
+
+    def __float__(self) -> NoReturn:
+        raise Untraceable("it turns an array into a Python number (float, int, the math module)")
+
+    __int__ = __index__ = __complex__ = __float__
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise Untraceable(
+            "it needs an array's real values (np.asarray, np.array or a list of arrays, "
+            "indexing a NumPy array with it, or another library)"
+        )
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        return self.handlers["namespace"]()
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in self.handlers:
+            raise Untraceable(f"it calls {function.__module__}.{function.__name__}")
+        return self.handlers[function](*args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        (out,) = kwargs.pop("out", (None,))
+        if method != "__call__":
+            result = self.handlers["ufunc method"](ufunc, method, *args, **kwargs)
+        elif ufunc in self.handlers:
+            result = self.handlers[ufunc](*args, **kwargs)
+        elif kwargs:
+            raise Untraceable(f"it passes {next(iter(kwargs))}= to {ufunc.__name__}")
+        else:
+            result = _apply(ufunc, args)
+        return result if out is None else _write(out, result)
+
+
+def _write(out: Any, result: Traced) -> Traced:
+    if isinstance(out, Traced) and not out.dims:
+        return result  # a reduction's result is a NumPy scalar, which nothing changes in place
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise Untraceable(f"it writes {result.dtype} into an array of {out.dtype}")
+    if isinstance(out, Traced):
+        return out.assign(result)
+    if result.batch is None or out.shape != result.shape:
+        raise Untraceable("it writes into an array from outside")
+    # ``total = np.zeros(len(x)); total += x`` rebinds the name. Other names are now stale.
+    result.batch.overwritten.append(out)
+    return result.astype(out.dtype)
+
+
+def checked(dtype: DType) -> DType:
+    if dtype.kind not in "iub" and dtype not in (F32, F64):
+        raise Untraceable(f"it uses values of type {dtype}")
+    return dtype
+
+
+def as_operand(x: Any) -> Any:
+    """A traced array, a Python number (whose type yields to an array's) or a NumPy array."""
+    if isinstance(x, Traced) or type(x) in (int, float):
+        return x
+    if not isinstance(x, np.generic | bool | list | tuple | range) and type(x) is not np.ndarray:
+        raise Untraceable(f"it combines an array with a {type(x).__name__}")
+    return np.asarray(x)
+
+
+def align(
+    operands: Sequence[Any], dtypes: Sequence[DType]
+) -> tuple[list[Node], Callable[[Node], Traced]]:
+    """Broadcast and cast operands. Returns their nodes, and a function that wraps a result."""
+    operands = [as_operand(x) for x in operands]
+    batch, back, mask = None, 0, None  # `back` counts the samples' axis from the end
+    for x in operands:
+        if isinstance(x, Traced) and x.batch is not None:
+            if batch is not None and (x.batch, x.axis - x.ndim, x.mask) != (batch, back, mask):
+                raise Untraceable("it combines arrays whose samples do not line up")
+            batch, back, mask = x.batch, x.axis - x.ndim, x.mask
+    if batch is not None:
+        operands = [_per_sample(x, batch, back) if type(x) is np.ndarray else x for x in operands]
+    shapes = [x.dims if isinstance(x, Traced) else getattr(x, "shape", ()) for x in operands]
+    distinct = {shape for shape in shapes if shape} or {()}
+    dims = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
+    size = math.prod(dims)
+    if (batch is not None and dims[back] != 1) or not 0 < size <= MAX_ELEMENTS:
+        raise Untraceable(f"it broadcasts arrays to the shape {dims}")
+    nodes = []
+    for x, shape, dtype in zip(operands, shapes, dtypes, strict=True):
+        if isinstance(x, Traced):
+            node = cast(x.node, dtype)
+            if 1 < node.size < size:
+                spread = np.broadcast_to(np.arange(node.size).reshape(shape), dims)
+                node = gather(node, spread.ravel())
+        elif math.prod(shape) == 1:
+            node = Node("param", dtype, value=dtype.type(x.flat[0] if shape else x))
+        else:
+            node = vector(np.broadcast_to(x, dims).astype(dtype))
+        nodes.append(node)
+    axis = len(dims) + back if batch else 0
+    return nodes, lambda node: Traced(node, dims, batch, axis, mask)
+
+
+def _per_sample(x: Array, batch: Batch, back: int) -> Array:
+    """A real array as one sample sees it, for the likes of ``np.zeros(len(x))``."""
+    if any(np.may_share_memory(x, stale) for stale in batch.overwritten):
+        raise Untraceable("it reads a NumPy array after writing samples into it")
+    if x.ndim < -back or x.shape[back] != batch.length:
+        return x
+    first = np.take(x, [0], back)
+    if not np.array_equal(x, np.broadcast_to(first, x.shape), equal_nan=x.dtype.kind == "f"):
+        batch.meet_outside_values()
+    return first
+
+
+@cache
+def _signature(ufunc: Any, given: tuple[Any, ...]) -> tuple[str, tuple[DType, ...]]:
+    name = ALIASES.get(ufunc.__name__, ufunc.__name__)
+    if name not in OPS:
+        return "", ()
+    dtypes = ufunc.resolve_dtypes((*given, None))
+    if len(set(dtypes[:-1])) > 1:
+        return "", ()
+    return ON_BOOLEANS.get(name, name) if dtypes[0] == BOOL else name, dtypes
+
+
+def _apply(ufunc: Any, args: Sequence[Any]) -> Traced:
+    args = [as_operand(x) for x in args]
+    name, dtypes = _signature(ufunc, tuple(getattr(x, "dtype", type(x)) for x in args))
+    if not name:
+        raise Untraceable(f"it calls {ufunc.__name__}")
+    *inputs, result = map(checked, dtypes)
+    if name in ("maximum", "minimum"):
+        args = sorted(args, key=lambda x: not isinstance(x, Traced))
+    known = None if isinstance(args[-1], Traced) or np.ndim(args[-1]) else args[-1]
+    if name == "power" and (short := _simple_power(args[0], known, result)) is not None:
+        return short
+    nodes, like = align(args, inputs)
+    if known is not None:
+        if name in ("maximum", "minimum") and known == known:
+            name = "at_least" if name == "maximum" else "at_most"
+        elif name.endswith("_shift") and 0 <= known < 8 * result.itemsize:
+            name, nodes[1] = "shl" if name == "left_shift" else "shr", const(known, result)
+    return like(Node(name, result, nodes))
+
+
+def _simple_power(x: Traced, exponent: Any, dtype: DType) -> Traced | None:
+    """Small whole powers as products, which are faster and stay within a few ULP."""
+    if exponent is not None and exponent == 0.5:
+        return x.astype(dtype).op("sqrt")
+    low, high = (-1, 4) if dtype.kind == "f" else (1, 64)
+    if exponent is None or not low <= exponent <= high or exponent % 1 or exponent == 0:
+        if dtype.kind != "f":
+            raise Untraceable("it raises integers to a power that is not a small constant")
+        return None
+    base = result = x.astype(dtype)
+    for bit in bin(abs(int(exponent)))[3:]:
+        result = result * result * base if bit == "1" else result * result
+    return result if exponent > 0 else 1 / result

@@ -1,0 +1,1 @@
+"""The generator, the layout of its streams, and distributions."""

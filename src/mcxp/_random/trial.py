@@ -1,0 +1,38 @@
+"""A small fixed batch of draws, far tails included, on which a model is tried before a run."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from .._fusion import U64, Array, DType, Node, Traced, evaluator, freeze
+from .distributions import Distribution
+from .stream import Stream
+
+
+class _GivenWords(Stream):
+    def words(self, blocks: int = 1) -> list[Array]:
+        size = math.prod(self.shape)
+        return [
+            Traced(Node("input", U64, attr=k % 4, size=size), self.shape) for k in range(4 * blocks)
+        ]
+
+
+@lru_cache(maxsize=256)
+def trial_draws(name: str, distribution: Distribution, dtype: DType, rows: int) -> Array:
+    """Read-only draws. The first half are ordinary, and the rest reach out to one in 10**9."""
+    draw = distribution.draw(_GivenWords(0, name, distribution.shape, dtype))
+    code, values = freeze([draw.node])
+    size = max(step.size for step in code.steps if step.op == "input")
+    # Hashed bytes never change between releases, as checkpoints require.
+    noise = hashlib.shake_128(name.encode()).digest(20 * rows * size)
+    *words, shape = np.frombuffer(noise, "<u4").astype(U64).reshape(5, rows, size)
+    tail = (words[0] | 2**31) >> (shape % 30)
+    words[0][rows // 2 :] = np.where(shape >> 31 == 0, tail, tail ^ 0xFFFF_FFFF)[rows // 2 :]
+    (draws,) = evaluator(code, values)(dict(enumerate(words)))
+    draws = np.ascontiguousarray(draws).reshape(rows, *distribution.shape)
+    draws.flags.writeable = False
+    return draws

@@ -1,0 +1,1 @@
+"""Running work: chunks, threads, executors, progress and checkpoints."""

@@ -1,0 +1,159 @@
+"""Run tasks on threads, devices or an executor, and hand back their results in order.
+
+Timing decides only how large each task is. Results never depend on that.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .. import _checks as check
+from .._backends import HOST, Backend, BackendError, choose
+
+_SHORTEST_TASK, _LONGEST_TASK, _MAX_WORKERS = 4e-4, 0.05, 4096
+
+
+class Bound(Protocol):
+    """Work that is ready on one device."""
+
+    why_not_fused: str | None
+
+    def __call__(self, task: Any) -> Any: ...
+
+
+class Work(Protocol):
+    """A picklable description of what every task needs."""
+
+    #: Rough count of operations for one unit, or None if it calls a user's function.
+    cost: float | None
+
+    def bind(self, backend: Backend) -> Bound: ...
+
+
+class Source(Protocol):
+    """Cuts work into consecutive tasks."""
+
+    def remaining(self) -> float:
+        """Units known to be needed. This may grow as results come in."""
+
+    def cut(self, units: float) -> tuple[Any, float]:
+        """The next task, of about that many units, and its real size."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a call's work runs."""
+
+    devices: list[Backend]
+    workers: int | None
+    executor: Any
+
+    @classmethod
+    def of(cls, backend: Any, workers: Any, executor: Any, data: Any = ()) -> Placement:
+        if workers is not None:
+            every = isinstance(workers, int) and workers == -1
+            workers = HOST.threads if every else check.count("workers", workers, 1, _MAX_WORKERS)
+        if executor is not None and not callable(getattr(executor, "submit", None)):
+            raise TypeError(
+                f"executor={check.show(executor)} must be a Dask Client or a concurrent.futures.Executor"
+            )
+        return cls(choose(backend, data, remote=executor is not None), workers, executor)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(device.name for device in self.devices)
+
+    @property
+    def local(self) -> Backend:
+        """The device for small jobs in this process. A cluster's client may lack a GPU."""
+        if self.executor is not None:
+            try:
+                self.devices[0].open()
+            except BackendError:
+                return HOST
+        return self.devices[0]
+
+    def pool(self, work: Work) -> Pool:
+        if self.executor is None:
+            return _LocalPool(work, self.devices, self.workers)
+        from .remote import RemotePool
+
+        return RemotePool(work, self)
+
+
+def timed(bound: Bound, task: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return bound(task), time.perf_counter() - start
+
+
+class Pool:
+    """Keeps `width` workers busy, with a bounded number of tasks in flight."""
+
+    why_not_fused: str | None = None
+    width, depth = 1, 2
+    shortest, longest = _SHORTEST_TASK, _LONGEST_TASK
+    rate = 0.0  # units a second, on one worker
+
+    def submit(self, task: Any, alone: bool) -> Callable[[], tuple[Any, float]]:
+        """Start a task. Returns the function that waits for its result and its seconds."""
+        raise NotImplementedError
+
+    def abandon(self) -> None:
+        """Drop the tasks in flight."""
+        raise NotImplementedError
+
+    def results(self, source: Source) -> Generator[tuple[Any, Any], None, None]:
+        flight: deque[tuple[Any, float, Callable[[], tuple[Any, float]]]] = deque()
+        try:
+            while True:
+                while len(flight) < self.width * self.depth and (left := source.remaining()) > 0:
+                    # Tasks shrink towards the end, so that all workers finish together.
+                    share = max(left / self.width, self.rate * self.shortest)
+                    task, units = source.cut(min(share, self.rate * self.longest, left))
+                    flight.append((task, units, self.submit(task, not flight and units >= left)))
+                if not flight:
+                    return
+                task, units, outcome = flight.popleft()
+                result, seconds = outcome()
+                self.rate = units / max(seconds, 1e-6)
+                yield task, result
+        finally:
+            self.abandon()
+
+
+class _LocalPool(Pool):
+    def __init__(self, work: Work, devices: list[Backend], workers: int | None) -> None:
+        self.bound = [work.bind(device) for device in devices]
+        self.why_not_fused = self.bound[0].why_not_fused
+        # A user's function is called from one thread, unless the user says that more are safe.
+        self.threads = workers or (devices[0].threads if work.cost else 1)
+        self.width = self.threads * len(devices) if workers or work.cost else 1
+        self.depth = 2 if self.width > 1 else 1
+        if work.cost and not self.why_not_fused:
+            self.rate = 1e10 / work.cost
+        # Threads last for one run, so a forked child or a nested call finds none in use.
+        self.executors: list[ThreadPoolExecutor] = []
+        self.pending: list[list[Any]] = [[] for _ in devices]
+
+    def submit(self, task: Any, alone: bool) -> Callable[[], tuple[Any, float]]:
+        if alone or self.width == 1:
+            return lambda: timed(self.bound[0], task)
+        self.executors = self.executors or [
+            ThreadPoolExecutor(self.threads, "mcxp") for _ in self.bound
+        ]
+        self.pending = [[f for f in futures if not f.done()] for futures in self.pending]
+        device = min(range(len(self.bound)), key=lambda k: len(self.pending[k]))
+        self.pending[device].append(self.executors[device].submit(timed, self.bound[device], task))
+        return self.pending[device][-1].result
+
+    def abandon(self) -> None:
+        for executor in self.executors:
+            executor.shutdown(wait=False, cancel_futures=True)
+        self.executors = []
+        if running := [f for futures in self.pending for f in futures if f.running()]:
+            wait(running, timeout=4 * _LONGEST_TASK)

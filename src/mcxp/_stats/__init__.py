@@ -1,0 +1,1 @@
+"""Moments, intervals and results. Everything here is small and runs on the host."""
