@@ -4,6 +4,8 @@ import importlib
 from typing import Any
 
 from ._backends import BackendError, backends, use_backend
+from ._bootstrap.bootstrap import bootstrap
+from ._bootstrap.result import BootstrapResult
 from ._checks import ConvergenceWarning, DegenerateDataWarning, McxpWarning
 from ._estimators.integrate import integrate
 from ._estimators.model import ModelError
@@ -30,10 +32,10 @@ from ._stats.result import ConfidenceInterval
 __version__ = "0.1.0"
 
 __all__ = [
-    "BackendError", "Bernoulli", "CheckpointError", "Choice",
+    "BackendError", "Bernoulli", "BootstrapResult", "CheckpointError", "Choice",
     "ConfidenceInterval", "ConvergenceWarning", "DegenerateDataWarning", "Estimate", "Exponential",
     "FromScipy", "Interrupted", "LogNormal", "McxpWarning", "ModelError", "MultivariateNormal",
-    "Normal", "Plan", "Triangular", "Uniform", "backends", "integrate", "pi", "plan",
+    "Normal", "Plan", "Triangular", "Uniform", "backends", "bootstrap", "integrate", "pi", "plan",
     "sample", "sample_size", "simulate", "use_backend",
 ]  # fmt: skip
 

@@ -1,0 +1,1 @@
+"""Bootstrap confidence intervals: designs, replicates, the jackknife and intervals."""

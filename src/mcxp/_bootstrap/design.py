@@ -1,0 +1,118 @@
+"""How one sample is resampled: which rows move together, and within which strata."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._fusion import Array
+
+
+class Urns(NamedTuple):
+    """A resample takes ``draws[h]`` units at random from the ``size[h]`` that start at ``first[h]``."""
+
+    first: Array
+    size: Array
+    draws: Array
+
+    @classmethod
+    def of(cls, sizes: Array) -> Urns:
+        return cls(np.cumsum(sizes) - sizes, sizes, sizes)
+
+    def where(self, chosen: Array) -> Urns:
+        return Urns(*(x[chosen] for x in self))
+
+
+@dataclass(frozen=True)
+class Design:
+    """Units are what is drawn: rows, clusters or blocks. They are numbered stratum by stratum.
+
+    ``unit`` is each row's unit, or None if that is its own number. Under ``block``, unit i is the
+    rows from i on, wrapping round.
+    """
+
+    rows: int
+    strata: Array  # the number of units in each
+    unit: Array | None = None
+    clustered: bool = False
+    block: int = 0
+
+    @classmethod
+    def of(cls, rows: int, strata: Array | None, clusters: Array | None, block: int) -> Design:
+        """From labels coded as 0, 1, …"""
+        if block >= rows:
+            raise ValueError(
+                f"block_length={block} must be below the {rows} rows; try {max(round(rows ** (1 / 3)), 1)}"
+            )
+        units = rows if clusters is None else int(clusters.max()) + 1
+        if units < 2:
+            raise ValueError("clusters has one label; at least 2 clusters are needed")
+        if strata is None:
+            return cls(rows, np.array([units]), clusters, clusters is not None, block * (block > 1))
+        home = strata
+        if clusters is not None:
+            home = np.empty(units, np.intp)
+            home[clusters] = strata
+            if (strays := home[clusters] != strata).any():
+                raise ValueError(
+                    f"the cluster of row {strays.argmax()} lies in several strata; if labels restart "
+                    "in each stratum, make them unique, and otherwise leave strata out"
+                )
+        if (sizes := np.bincount(home)).max() < 2:
+            raise ValueError(
+                "every stratum has one row or cluster, so nothing can vary; use coarser strata"
+            )
+        number = np.empty(units, np.intp)
+        number[np.argsort(home, kind="stable")] = np.arange(units)
+        return cls(
+            rows, sizes, number if clusters is None else number[clusters], clusters is not None
+        )
+
+    @property
+    def simple(self) -> bool:
+        return len(self.strata) == 1 and not self.clustered and not self.block
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.rows // self.block)
+
+    @cached_property
+    def urns(self) -> Urns:
+        urns = Urns.of(self.strata)
+        return urns._replace(draws=np.array([self.blocks])) if self.block else urns
+
+    @cached_property
+    def order(self) -> Array:
+        """The rows, unit by unit."""
+        return np.arange(self.rows) if self.unit is None else np.argsort(self.unit, kind="stable")
+
+    @cached_property
+    def members(self) -> Urns:
+        """Where each unit's rows lie in `order`."""
+        assert self.unit is not None
+        return Urns.of(np.bincount(self.unit))
+
+    def disjoint(self) -> Design:
+        """The design whose units a jackknife leaves out: blocks become clusters, end to end."""
+        if not self.block:
+            return self
+        return Design(self.rows, np.array([self.blocks]), np.arange(self.rows) // self.block, True)
+
+    def totals(self, values: Array) -> Array:
+        """Each unit's sum of `values` (row, column). Blocks are followed by shorter last blocks."""
+        if self.block:
+            running = np.cumsum(
+                np.concatenate([0 * values[:1], values, values[: self.block]]), axis=0
+            )
+            lengths = (self.block, self.rows - (self.blocks - 1) * self.block)
+            return np.concatenate(
+                [running[k : k + self.rows] - running[: self.rows] for k in lengths]
+            )
+        if self.unit is None:
+            return values
+        if self.clustered:
+            return np.column_stack([np.bincount(self.unit, column) for column in values.T])
+        return values[self.order]

@@ -1,0 +1,93 @@
+"""Random positions, made in a kernel.
+
+A job's record is: its draws, its first row of the stream, its resample, and the first position and
+number of positions that it draws from.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._backends import Backend
+from .._fusion import I64, U64, Array, Macro, Program, kernel
+from .._random.stream import Stream
+from .design import Urns
+
+_FIRST, _SIZE = 3, 4
+_MAX_32_BITS = 2**20  # up to here, 32 bits make positions even to 1 part in 4,096
+
+
+@Macro
+def _below(word: Array, first: Array, size: Array) -> Array:
+    return (first + ((word * (size & 0xFFFF_FFFF)) >> 32)).astype(I64)
+
+
+@Macro
+def _below_from_64_bits(high: Array, low: Array, first: Array, size: Array) -> Array:
+    size = size & 0xFFFF_FFFF
+    return (first + ((high * size + ((low * size) >> 32)) >> 32)).astype(I64)
+
+
+@Macro
+def _halves(word: Array, first: Array, size: Array) -> tuple[Array, Array]:
+    mask = (size - 1) & 0xFFFF
+    return (first + (word & mask)).astype(I64), (first + ((word >> 16) & mask)).astype(I64)
+
+
+def _draw(stream: Stream, largest: int, urn: Array) -> tuple[Array, int]:
+    """Positions from `urn(sample of the row, pack)`, which gives a first position and a size."""
+    words = stream.words()
+    if largest <= _MAX_32_BITS:
+        return kernel.pack([_below(word, *urn(k, 4)) for k, word in enumerate(words)]), 4
+    return kernel.pack(
+        [_below_from_64_bits(*words[2 * k : 2 * k + 2], *urn(k, 2)) for k in (0, 1)]
+    ), 2
+
+
+def from_job(stream: Stream, largest: int) -> tuple[Array, int]:
+    """Traced positions in the job's urn, and how many of them a row has."""
+    return _draw(stream, largest, lambda k, pack: (kernel.job(_FIRST), kernel.job(_SIZE)))
+
+
+def from_power_of_two(stream: Stream) -> tuple[Array, int]:
+    """The same for an urn of 2**k ≤ 65,536, where 16 bits are exactly even."""
+    pairs = [_halves(word, kernel.job(_FIRST), kernel.job(_SIZE)) for word in stream.words()]
+    return kernel.pack([position for pair in pairs for position in pair]), 8
+
+
+def from_each(stream: Stream, urns: Urns) -> tuple[Array, int]:
+    """Every urn's draws end to end, in one job."""
+    first, size = (kernel.table(np.repeat(x, urns.draws).astype(U64)) for x in urns[:2])
+
+    def urn(k: int, pack: int) -> tuple[Array, Array]:
+        draw = np.minimum((kernel.row(I64) << pack // 2) + k, kernel.job(0, I64) - 1)
+        return kernel.lookup(first, draw), kernel.lookup(size, draw)
+
+    return _draw(stream, int(urns.size.max()), urn)
+
+
+def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
+    """Jobs for `draws` (urn, resample or 1), urn by urn, so that an urn's data stay in the cache."""
+    jobs = np.empty((len(first), len(resamples), 5), np.int64)
+    jobs[..., 0], jobs[..., 1] = draws, np.arange(len(first))[:, None] << 32
+    jobs[..., 2] = np.arange(resamples.start, resamples.stop)
+    jobs[..., _FIRST], jobs[..., _SIZE] = first[:, None], size[:, None]
+    return jobs.reshape(-1, 5)
+
+
+class Units:
+    """Writes out which units resamples draw."""
+
+    def __init__(self, backend: Backend, stream: Stream, urns: Urns) -> None:
+        self.urns, self.draws = urns, int(urns.draws.sum())
+        several = len(urns.size) > 1
+        position, pack = from_each(stream, urns) if several else from_job(stream, int(urns.size[0]))
+        self.kernel = backend.load(Program.of([kernel.store(position)], self.draws, pack))
+
+    def __call__(self, resamples: range) -> Array:
+        """The device's array (resample, draw)."""
+        (units,) = self.kernel.stores(
+            records(self.draws, self.urns.first[:1], self.urns.size[:1], resamples)
+        )
+        with self.kernel.backend.scope():
+            return units[0, : len(resamples), : self.draws]

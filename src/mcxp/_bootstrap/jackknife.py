@@ -1,0 +1,70 @@
+"""What the bootstrap needs from leave-one-out values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._fusion import Array
+
+
+class Deletions(NamedTuple):
+    """Values (deletion, …) with one unit left out, stratum by stratum, each ``repeats`` times."""
+
+    values: Array
+    stratum: Array
+    repeats: Array | int = 1
+
+
+class Jackknife(NamedTuple):
+    """For each of the statistic's values. The acceleration is NaN where it is undefined."""
+
+    standard_error: Array
+    acceleration: Array
+
+
+def _strata(deletions: Iterable[Deletions], centre: Array, unit: Array) -> Iterator[Array]:
+    """Sums (power, stratum, value) of the powers 0 to 3, for one sample's strata as they end."""
+    held, last = None, -1
+    for values, stratum, repeats in deletions:
+        d, starts = (values - centre) / unit, np.flatnonzero(np.diff(stratum, prepend=-1))
+        term, powers = np.zeros_like(d) + np.reshape(repeats, (-1, 1)), []
+        for _ in range(4):
+            powers.append(
+                np.add.reduceat(term, starts) if len(starts) > 1 else term.sum(axis=0)[None]
+            )
+            term *= d
+        sums = np.array(powers)
+        if held is not None and stratum[0] == last:
+            sums[:, :1] += held
+        elif held is not None:
+            yield held
+        if sums.shape[1] > 1:
+            yield sums[:, :-1]
+        held, last = sums[:, -1:], stratum[-1]
+    if held is not None:
+        yield held
+
+
+def jackknife(samples: Iterable[Iterable[Deletions]], observed: Array, spread: Array) -> Jackknife:
+    """Efron and Tibshirani's (15.36), in which each stratum of each sample counts as a sample.
+
+    `spread` is the size of the statistic's error, which keeps cubes within range.
+    """
+    unit = np.where(spread > 0, spread, 1.0)
+    variance = squares = cubes = np.zeros_like(observed)
+    with np.errstate(all="ignore"):
+        for deletions in samples:
+            for n, first, second, third in _strata(deletions, observed, unit):
+                mean, shrink = first / n, (n - 1) / n
+                second, third = (
+                    second - mean * first,
+                    third - mean * (3 * second - 2 * mean * first),
+                )
+                variance = variance + np.where(n > 1, shrink * second, 0).sum(axis=0)
+                squares = squares + np.where(n > 1, shrink**2 * second, 0).sum(axis=0)
+                cubes = cubes - np.where(n > 1, shrink**3 * third, 0).sum(axis=0)
+        acceleration = np.where(squares > 1e-16, cubes / (6 * squares**1.5), np.nan)
+        return Jackknife(np.sqrt(variance) * unit, acceleration)

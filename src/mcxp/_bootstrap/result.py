@@ -1,0 +1,104 @@
+"""The result of a bootstrap."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as check
+from .._fusion import Array
+from .._stats.result import ConfidenceInterval, Result, detail, frozen
+from .intervals import ALTERNATIVES, METHODS, Replicates, interval, sound_method
+
+
+def ends(
+    replicates: Replicates,
+    shape: tuple[int, ...],
+    method: str,
+    level: float,
+    alternative: str,
+    quiet: bool,
+) -> tuple[ConfidenceInterval, str]:
+    """The interval and the method that gave it. Unless `quiet`, a change of method is a warning."""
+    used, why = sound_method(replicates, method)
+    if why and replicates.standard_error.any() and (not quiet or used == "percentile"):
+        check.warn(
+            f"method {method!r} is undefined here, as {why}; {used!r} was used",
+            check.DegenerateDataWarning,
+        )
+    low, high = interval(replicates, used, level, alternative)
+    if used == "studentized" and not np.isfinite([low, high]).all() and alternative == "two-sided":
+        check.warn(
+            "many resamples have a standard error of zero, so the studentized interval is unbounded; "
+            "use method='bca'",
+            check.DegenerateDataWarning,
+        )
+    return ConfidenceInterval(frozen(low.reshape(shape)), frozen(high.reshape(shape))), used
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BootstrapResult(Result):
+    """A statistic with its bootstrap interval. ``value`` is the statistic of the data.
+
+    It has the attributes of every `Result`, and these.
+
+    Attributes
+    ----------
+    bias : float or ndarray
+        The mean of the replicates, less ``value``.
+    method : str
+        The method that gave the interval.
+    alternative : str
+    n_resamples : int
+        The number of replicates, without any that ``nan_policy="omit"`` dropped.
+    bootstrap_distribution : ndarray
+        The replicates, along the last axis.
+    """
+
+    bias: Any
+    method: str
+    alternative: str
+    n_resamples: int
+    _replicates: Replicates = detail()
+
+    @property
+    def bootstrap_distribution(self) -> Array:
+        return frozen(self._replicates.values.reshape(*np.shape(self.value), -1))
+
+    def interval(
+        self,
+        confidence_level: float | None = None,
+        *,
+        method: str | None = None,
+        alternative: str | None = None,
+    ) -> ConfidenceInterval:
+        """Another interval from the same replicates. What is left out stays as it is.
+
+        Examples
+        --------
+        >>> import mcxp
+        >>> result = mcxp.bootstrap([2, 3, 5, 7, 11, 13, 17], rng=1)
+        >>> result.interval(0.5, method="percentile").low > result.confidence_interval.low
+        True
+        """
+        level = (
+            self.confidence_level
+            if confidence_level is None
+            else check.fraction("confidence_level", confidence_level)
+        )
+        method = check.option("method", method or self.method, METHODS)
+        if method == "studentized" and self._replicates.studentized is None:
+            raise ValueError(
+                "method='studentized' needs each resample's standard error; "
+                "call bootstrap(..., method='studentized'), whose result has every method"
+            )
+        alternative = check.option("alternative", alternative or self.alternative, ALTERNATIVES)
+        return ends(self._replicates, np.shape(self.value), method, level, alternative, False)[0]
+
+    def _columns(self) -> dict[str, Any]:
+        return super()._columns() | {"bias": self.bias}
+
+    def _footer(self) -> str:
+        return f"{self.method}, {self.n_resamples:,} resamples, {super()._footer()}"

@@ -1,0 +1,158 @@
+"""A user's statistic, and how to call it on one resample or a batch."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import to_host
+from .._checks import show
+from .._fusion import Array
+
+
+class Signature(NamedTuple):
+    named: tuple[str, ...]
+    required: tuple[str, ...]
+    takes_any: bool
+
+    @classmethod
+    def of(cls, function: Any) -> Signature:
+        if not callable(function):
+            raise TypeError(f"statistic={show(function)} must be a function, such as np.median")
+        return (_library_signature if is_numpys(function) else _signature)(function)
+
+    def columns(self, present: list[Any], others: list[Any]) -> list[str] | None:
+        """The frame's columns to pass by name, or None to pass `others` as one array."""
+        required = [name for name in self.required if name != "axis"]
+        taken = [name for name in self.named if name in present and name != "axis"]
+        if self.takes_any and not required:
+            taken += [name for name in others if name not in taken and isinstance(name, str)]
+        if taken and set(required) <= set(taken):
+            return taken
+        if len(required) > 1:
+            raise ValueError(
+                f"the statistic takes {required} but the columns are {show(present)}; "
+                "name its parameters after the columns, or pass a tuple of columns with paired=True"
+            )
+        return None
+
+
+def is_numpys(function: Any) -> bool:
+    return getattr(function, "__module__", None) == "numpy"
+
+
+def _signature(function: Any) -> Signature:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return Signature((), (), False)
+    single = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    named = tuple(p.name for p in single if p.kind is not p.POSITIONAL_ONLY)
+    required = tuple(p.name for p in single if p.default is p.empty)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if is_numpys(function) or str(getattr(function, "__module__", "")).startswith("scipy"):
+        # A column that happens to be called "a" or "x" is not theirs.
+        return Signature(tuple(name for name in named if name == "axis"), required, False)
+    return Signature(named, required, takes_any)
+
+
+_library_signature = lru_cache(maxsize=64)(_signature)
+
+
+class Part(NamedTuple):
+    """One of a statistic's results. ``name`` is its key, if it returns a dict."""
+
+    name: Any
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A ``vectorized`` statistic gets observations on the last axis, and ``axis=-1``."""
+
+    function: Callable[..., Any]
+    names: list[str] | None
+    vectorized: bool
+
+    def call(self, arrays: Sequence[Any]) -> dict[Any, Any]:
+        """The results by name, which is None for a lone one."""
+        options = {"axis": -1} if self.vectorized else {}
+        if self.names:
+            result = self.function(**dict(zip(self.names, arrays, strict=True)), **options)
+        else:
+            result = self.function(*arrays, **options)
+        return dict(result) if isinstance(result, Mapping) else {None: result}
+
+    def laid_out(self, column: Array) -> Array:
+        """A column with its rows on the axis where this statistic expects them."""
+        return np.moveaxis(column, 0, -1) if self.vectorized and column.ndim > 1 else column
+
+    def parts(self, arrays: Sequence[Any]) -> tuple[tuple[Part, ...], Array]:
+        """The results' layout, and their values end to end."""
+        return _flattened(self.call(arrays))
+
+    def one(self, arrays: Sequence[Any], parts: tuple[Part, ...]) -> Any:
+        """The flat values for one resample."""
+        results = self.call(arrays)
+        if isinstance(results.get(None), float) and parts == _SCALAR:
+            return results[None]
+        found, values = _flattened(results)
+        if found != parts:
+            raise shape_error([part.shape for part in found], [part.shape for part in parts], "")
+        return values
+
+    def batch(self, arrays: Sequence[Any], parts: tuple[Part, ...], count: int) -> Array:
+        """The values (resample, value) for arrays with `count` resamples on the next to last axis."""
+        found, values = self.parts(arrays)
+        if found != tuple(Part(part.name, (*part.shape, count)) for part in parts):
+            expected = [(*part.shape, count) for part in parts]
+            raise shape_error(
+                [part.shape for part in found], expected, f" for a batch of {count} resamples"
+            )
+        return values.reshape(-1, count).T
+
+
+_SCALAR = (Part(None, ()),)
+
+
+def shape_error(found: list[Any], expected: list[Any], when: str) -> ValueError:
+    found, expected = (x[0] if len(x) == 1 else x for x in (found, expected))
+    return ValueError(
+        f"the statistic returned the shape {found}{when}, not {expected}; it must reduce over the "
+        "observations, which lie along `axis` if it has that parameter, and along axis 0 otherwise"
+    )
+
+
+def _flattened(results: dict[Any, Any]) -> tuple[tuple[Part, ...], Array]:
+    arrays = {name: _numbers(value) for name, value in results.items()}
+    if not arrays or not all(x.size for x in arrays.values()):
+        raise ValueError(
+            "the statistic returned nothing; return a number, an array or a dict of them"
+        )
+    parts = tuple(Part(name, x.shape) for name, x in arrays.items())
+    return parts, np.concatenate([x.ravel() for x in arrays.values()])
+
+
+def _numbers(value: Any) -> Array:
+    if isinstance(value, tuple | list):
+        value = [_numbers(x) for x in value]
+    array = (
+        value.astype(float).filled(np.nan)
+        if isinstance(value, np.ma.MaskedArray)
+        else to_host(value)
+    )
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"the statistic returned {show(value)}; return a real number, an array or a dict of them"
+        )
+    return array.astype(float, copy=False)

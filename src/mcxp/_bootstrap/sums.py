@@ -1,0 +1,102 @@
+"""A sample's sums over resamples, from a table with one row of summands for each unit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from .._backends import Backend
+from .._fusion import Array, kernel
+from .design import Design, Urns
+from .gathering import Gathering
+from .jackknife import Deletions
+
+_CHUNK = 2**16  # values
+
+
+class Sums:
+    """The leaves of a sample that are all sums.
+
+    Each column is stored less a shift, which comes back multiplied by the number of rows. A
+    constant column is then not stored at all. Where units differ in size, that number is a column.
+    """
+
+    def __init__(self, summands: Sequence[Array], design: Design, entropy: list[int]) -> None:
+        self.design, self.counted = design, design.clustered or bool(design.block)
+        low, high = (np.concatenate([f(x, axis=0) for x in summands]) for f in (np.min, np.max))
+        # A value of the data, or zero, so that counts stay exact. Running totals want the mean.
+        self.shift = np.clip(0, low, high)
+        if design.block:
+            mean = np.concatenate([x.mean(axis=0) for x in summands])
+            self.shift = np.where(
+                high - low > 2**20 * np.spacing(abs(mean)), _coarse(mean, high - low), low
+            )
+        self.varying = low < high
+        self.table = self._tabulate(summands)
+        self.urns = design.urns._replace(first=design.urns.first + 1)
+        if design.block:
+            n = design.rows
+            self.urns = Urns(
+                np.array([1, n + 1]), np.array([n, n]), np.array([design.blocks - 1, 1])
+            )
+        self.totals = self._disjoint().sum(axis=0)
+        self.observed = self.leaves(self.totals[None])[0]
+        self.gathering = Gathering(self.table, self.urns, entropy)
+        self.group, self.cost = self.gathering.group, self.gathering.cost
+
+    def _tabulate(self, summands: Sequence[Array]) -> Array:
+        """Row 0 is zeros, which kernels add in place of the draws that only pad a job."""
+        design, start, column = self.design, 0, 0
+        units = 2 * design.rows if design.block else int(design.strata.sum())
+        table = np.zeros(
+            (1 + units, kernel.padded_width(max(int(self.varying.sum()) + self.counted, 1)))
+        )
+        for x in summands:
+            own, start = slice(start, start + x.shape[1]), start + x.shape[1]
+            if kept := int((varying := self.varying[own]).sum()):
+                x, shift = (
+                    (x, self.shift[own])
+                    if varying.all()
+                    else (x[:, varying], self.shift[own][varying])
+                )
+                table[1:, column : column + kept] = design.totals(x - shift if shift.any() else x)
+                column += kept
+        if self.counted:
+            table[1:, column] = design.totals(np.ones((design.rows, 1)))[:, 0]
+        return table
+
+    def _disjoint(self) -> Array:
+        """The table's rows for units that cover the data once."""
+        n, length = self.design.rows, self.design.block
+        if not length:
+            return self.table[1:]
+        starts = np.arange(1, n + 1, length)
+        starts[-1] += n
+        return self.table[starts]
+
+    def leaves(self, totals: Array, left_out: int = 0) -> Array:
+        """The leaves (case, leaf) from sums of the table's rows."""
+        kept = int(self.varying.sum())
+        rows = totals[:, kept : kept + 1] if self.counted else self.design.rows - left_out
+        leaves = np.zeros((len(totals), len(self.shift)), order="F")
+        leaves[:, self.varying] = totals[:, :kept]
+        leaves += rows * self.shift
+        return leaves
+
+    def bind(self, backend: Backend) -> tuple[Callable[[range], Array], str | None]:
+        totals, why_not_fused = self.gathering.bind(backend)
+        return lambda resamples: self.leaves(totals(resamples)), why_not_fused
+
+    def deletions(self) -> Iterator[Deletions]:
+        units, ends = self._disjoint(), np.cumsum(self.design.disjoint().strata)
+        for start in range(0, len(units), step := max(_CHUNK // units.shape[1], 1)):
+            part = units[start : start + step]
+            stratum = np.searchsorted(ends, np.arange(start, start + len(part)), "right")
+            yield Deletions(self.leaves(self.totals - part, 1), stratum)
+
+
+def _coarse(mean: Array, spread: Array) -> Array:
+    """The mean to a few bits of the spread, so that whole numbers less it are still exact."""
+    step = np.ldexp(1.0, np.frexp(spread)[1] - 8)
+    return np.rint(mean / step) * step

@@ -1,0 +1,224 @@
+"""Trace a statistic into sums or quantiles of rows (its leaves), and a formula over those."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fusion import (
+    BOOL,
+    F64,
+    Array,
+    Batch,
+    Code,
+    Node,
+    Step,
+    Traced,
+    Untraceable,
+    freeze,
+    record,
+    thaw,
+)
+from .._fusion.graph import cast
+from .._fusion.storage import vector
+from .columns import codes
+from .data import Sample
+from .separation import separate
+from .statistic import Part, Statistic
+
+_FROZEN_LENGTH_ROWS = 2000  # from here on, n - 1 for n in a constant is lost in the jackknife
+
+
+class Leaf(NamedTuple):
+    """The sum of a graph over a sample's rows or, with ``q``, its quantile.
+
+    The graph's inputs are ("column", k) and, for earlier leaves on the original data, ("observed", k).
+    """
+
+    sample: int
+    code: Code
+    values: list[Any]
+    q: float | None
+
+    @property
+    def size(self) -> int:
+        return self.code.results[0].size
+
+    @property
+    def summand(self) -> tuple[Any, ...]:
+        return self.sample, self.code, *(value.tobytes() for value in self.values)
+
+
+class Formula(NamedTuple):
+    """The statistic from its leaves, which are the inputs ("leaf", k)."""
+
+    leaves: list[Leaf]
+    parts: tuple[Part, ...]
+    code: Code
+    values: list[Any]
+
+
+class _Rows(Batch):
+    def __init__(self, length: int, sample: int, leaves: dict[Any, tuple[int, Leaf]]) -> None:
+        super().__init__(length)
+        self.sample, self.leaves = sample, leaves
+
+    def leaf(self, node: Node, q: float | None = None) -> Array:
+        leaf = Leaf(self.sample, *freeze([cast(node, F64)]), q)
+        if any(step.op == "input" and step.attr[0] == "leaf" for step in leaf.code.steps):
+            raise Untraceable("it takes a quantile of values that depend on the whole resample")
+        k, _ = self.leaves.setdefault((leaf.summand, q), (len(self.leaves), leaf))
+        return Traced(Node("input", F64, attr=("leaf", k), size=node.size), (node.size,))
+
+    def count(self) -> Array:
+        return self.leaf(vector(np.ones(1)))
+
+    def reduce(self, name: str, x: Array, **options: Any) -> Array:
+        node = vector(np.ones(1)) if name == "count" else x.node
+        if name in ("quantile", "min", "max") and x.mask is None:
+            total = self.leaf(node, options.get("q", float(name == "max")))
+        elif name in ("sum", "count"):
+            if x.mask is not None:
+                node = Node("where", node.dtype, (x.mask, node, vector(np.zeros(1, node.dtype))))
+            total = self._sum(node)
+        else:
+            raise Untraceable(f"it takes a {name} of {'selected ' * (x.mask is not None)}rows")
+        if name == "count":
+            return Traced(total.node)
+        return Traced(
+            cast(total.node, x.dtype if x.dtype.kind in "fb" else np.dtype(np.int64)), x.dims
+        )
+
+    def _sum(self, node: Node) -> Array:
+        base, terms = separate(node)
+        parts = [self.leaf(base), *(self.leaf(rows) * factor for rows, factor in terms)]
+        if not terms:
+            return parts[0]
+        # Where the terms cancel, as in the variance of equal values, what is left is rounding.
+        total, size = sum(parts[1:], parts[0]), sum(map(abs, parts[1:]), abs(parts[0]))
+        return np.where(abs(total) <= 1e-13 * size, 0.0, total)
+
+
+class _Text:
+    """A traced column of labels, which can only be compared with one of them."""
+
+    def __init__(self, coded: Traced, labels: Array) -> None:
+        self.coded, self.labels = coded, labels
+
+    def __eq__(self, label: object) -> Array:
+        if not isinstance(label, str):
+            raise Untraceable("it compares a column of text with something else than a string")
+        return self.coded == (self.labels.index(label) if label in self.labels else -1)
+
+    def __ne__(self, label: object) -> Array:
+        return ~(self == label)
+
+
+def numeric(column: Array) -> tuple[Array, list[Any] | None]:
+    """A column as numbers and, if it was text, the label of each code."""
+    if column.dtype.kind in "biuf":
+        return column, None
+    if column.ndim > 1:
+        raise Untraceable("its data have several columns of text")
+    coded = codes(column)
+    labels = np.empty(coded.max() + 1, object)
+    labels[coded] = column
+    return coded, labels.tolist()
+
+
+def _output(value: Any) -> Traced:
+    if isinstance(value, tuple | list):
+        value = np.stack([_output(x) for x in value])
+    if isinstance(value, int | float | np.number):
+        value = Traced(vector(np.array(float(value))))
+    if not isinstance(value, Traced) or value.batch is not None:
+        raise Untraceable("its result is not made of sums or quantiles of the rows")
+    return value.astype(F64)
+
+
+def _trace(
+    statistic: Statistic, columns: Sequence[Sequence[Any]], lengths: Sequence[int]
+) -> tuple[Formula, list[_Rows]]:
+    leaves: dict[Any, tuple[int, Leaf]] = {}
+    batches = [_Rows(length, k, leaves) for k, length in enumerate(lengths)]
+    arrays: list[Any] = []
+    for batch, sample in zip(batches, columns, strict=True):
+        for k, (column, labels) in enumerate(sample):
+            own = column.shape[1:]
+            node = Node("input", column.dtype, attr=("column", k), size=math.prod(own))
+            x = (
+                Traced(node, (*own, 1), batch, len(own))
+                if statistic.vectorized
+                else Traced(node, (1, *own), batch)
+            )
+            arrays.append(x if labels is None else _Text(x, labels))
+    results = record(lambda: {name: _output(y) for name, y in statistic.call(arrays).items()})
+    if not results:
+        raise Untraceable("it returns nothing")
+    for batch in batches:
+        if batch.measured:
+            batch.count()
+    parts = tuple(Part(name, y.dims) for name, y in results.items())
+    formula = Formula(
+        [leaf for _, leaf in leaves.values()], parts, *freeze([y.node for y in results.values()])
+    )
+    return formula, batches
+
+
+def trace(
+    statistic: Statistic, samples: Sequence[Sample], columns: Sequence[Sequence[Any]]
+) -> Formula:
+    """The formula, in which a sample's length is itself a sum. `columns` come from `numeric`."""
+    lengths = [sample.design.rows for sample in samples]
+    formula, batches = _trace(statistic, columns, lengths)
+    replacements: dict[int, Node] = {}
+    for k, batch in enumerate(batches):
+        if not batch.measured:
+            continue
+        tried = [lengths[k], 2 * lengths[k] + 1, 5 * lengths[k] + 2]
+        others = [
+            _trace(statistic, columns, [*lengths[:k], n, *lengths[k + 1 :]])[0] for n in tried[1:]
+        ]
+        summands = [[leaf.summand for leaf in f.leaves] for f in (formula, *others)]
+        if any(f.code != formula.code for f in others) or summands[1:] != summands[:-1]:
+            raise Untraceable("its steps depend on the number of rows")
+        for place, values in enumerate(zip(*(f.values for f in (formula, *others)), strict=True)):
+            if len({value.tobytes() for value in values}) == 1:
+                continue
+            node = None if place in replacements else _of_count(values, tried, batch.count())
+            if node is not None:
+                replacements[place] = node
+            elif samples[k].design.clustered or lengths[k] < _FROZEN_LENGTH_ROWS:
+                raise Untraceable("it uses the number of rows in a way that cannot be followed")
+    if not replacements:
+        return formula
+
+    def bind(step: Step, _: list[Node]) -> Node | None:
+        if step.op not in ("param", "table"):
+            return None
+        return replacements.get(step.attr) or Node(
+            step.op, step.dtype, value=formula.values[step.attr]
+        )
+
+    code, values = freeze(thaw(formula.code, bind))
+    return formula._replace(code=code, values=values)
+
+
+def _of_count(values: Sequence[Any], lengths: list[int], count: Array) -> Node | None:
+    """`values` at three `lengths` as (a · count + b) ** power, if they are that."""
+    if np.ndim(values[0]) or values[0].dtype == BOOL:
+        return None
+    for power in (1.0, -1.0, 0.5, -0.5):
+        with np.errstate(all="ignore"):
+            line = np.array(values, float) ** (1 / power)
+            slopes = (line[1:] - line[0]) / np.subtract(lengths[1:], lengths[0])
+        if abs(slopes[0] - slopes[1]) <= 1e-12 * abs(slopes[0]) and (
+            values[0] > 0 or abs(power) == 1
+        ):
+            value = ((count - lengths[0]) * float(slopes[1]) + float(line[0])) ** power
+            whole = values[0].dtype.kind != "f"
+            return cast((np.rint(value) if whole else value).node, values[0].dtype)
+    return None
