@@ -38,7 +38,7 @@ extern "C" __global__ void kernel({parameters}) {{
        item < n_jobs << lane_bits; item += (long long)gridDim.x * blockDim.x) {{
     const long long j = item >> lane_bits;
     const unsigned lanes = 1u << lane_bits, lane = (unsigned)item & (lanes - 1);
-    const long long* job = jobs + j * words;
+    const auto job = jobs + j * words;
     const unsigned count = (unsigned)job[0], rows = (count + {pack} - 1) / {pack};
     {head}
     for (unsigned row = lane; row < rows; row += lanes) {{
