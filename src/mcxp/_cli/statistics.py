@@ -1,0 +1,53 @@
+"""The statistics that --statistic names, in NumPy's functions so that they can be traced."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from .._fusion import Array
+from .messages import quoted
+
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sd": lambda x, axis: np.std(x, axis=axis, ddof=1),
+    "var": lambda x, axis: np.var(x, axis=axis, ddof=1),
+    "sum": np.sum,
+    "min": np.min,
+    "max": np.max,
+}
+_SYNONYMS = {"average": "mean", "std": "sd", "variance": "var", "p0": "min", "p100": "max"}
+CHOICES = f"{', '.join(_FUNCTIONS)}, or a percentile such as p95 or p99.9"
+
+
+class Statistic(NamedTuple):
+    """``function`` takes values and an ``axis``."""
+
+    name: str
+    function: Callable[..., Array]
+
+    def between_samples(self, first: Array, second: Array, axis: int) -> Array:
+        return self.function(second, axis=axis) - self.function(first, axis=axis)
+
+    def between_rows(self, values: Array, arm: Array) -> Array:
+        """The same difference for one table, of which a resample may miss an arm."""
+        try:
+            return self.between_samples(values[arm == 0], values[arm == 1], 0)
+        except (ValueError, IndexError):  # how a maximum or a quantile refuses an empty array
+            return np.nan
+
+
+def statistic(text: str) -> Statistic:
+    name = _SYNONYMS.get(text.lower(), text.lower())
+    if name in _FUNCTIONS:
+        return Statistic(name, _FUNCTIONS[name])
+    if re.fullmatch(r"p\d{1,2}(\.\d+)?", name):
+        q = float(Decimal(name[1:]) / 100)
+        return Statistic(name, lambda x, axis: np.quantile(x, q, axis=axis))
+    raise argparse.ArgumentTypeError(f"{quoted(text)} is unknown; choose {CHOICES}")
