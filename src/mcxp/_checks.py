@@ -59,12 +59,12 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
 
 def count(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
     """A whole number, which may be written as a float such as 1e9."""
-    if number(name, value) % 1:
+    if type(value) is not int and number(name, value) % 1:
         raise ValueError(f"{name}={show(value)} must be a whole number, such as {round(value)}")
     if value < least:
         raise ValueError(f"{name}={show(value)} must be at least {least}")
     if value > most:
-        raise ValueError(f"{name}={int(value):,} is past the limit; give at most {most:,}")
+        raise ValueError(f"{name}={show(value)} is past the limit; give at most {most:,}")
     return int(value)
 
 

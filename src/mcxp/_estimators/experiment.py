@@ -147,5 +147,10 @@ class _WithoutGraph(Experiment):
                 yield piece, point, [to_host(y) for y in arrays]
 
     def fingerprint(self) -> dict[str, str]:
+        # Integers are often counters, so they count only where the trial could miss a change.
+        values = self.trial.values
+        stepped = bool((values[1:] == values[:-1]).any())
+        kinds = "fiu" if stepped else "f"
+        numbers = {digest([x]) for x in self.numbers if np.asarray(x).dtype.kind in kinds}
         # In any order, since Python's versions lay out a function's constants differently.
-        return {"kind": "function", "numbers": digest(sorted({digest([x]) for x in self.numbers}))}
+        return {"kind": "function", "numbers": digest(sorted(numbers))}

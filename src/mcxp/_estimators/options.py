@@ -13,7 +13,6 @@ from .._run.parallel import Placement
 from .stopping import Tolerance
 
 DEFAULT_N = 10**6
-_MAX_REPLICATES = 10**8
 
 
 class RunOptions(TypedDict, total=False):
@@ -63,7 +62,7 @@ class Options:
         level = check.fraction("confidence_level", given.get("confidence_level", 0.95))
         tolerance = Tolerance.of(given.get("atol"), given.get("rtol"), level)
         replicates, max_n = (
-            optional("replicates", check.count, 1, _MAX_REPLICATES),
+            optional("replicates", check.count),
             optional("max_n", check.count),
         )
         if tolerance is not None and n is not None:

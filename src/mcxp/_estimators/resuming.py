@@ -56,6 +56,7 @@ class Journal:
             file.write(self._saved(self.stored))
             return
         self._check(saved, 1e-3 if experiment.model.dtype == F32 else 1e-6)
+        file.tidy()
         self.moments, self.stored = (
             replace(moments, shift=saved.shift, scale=saved.scale),
             saved.tally,

@@ -24,10 +24,10 @@ class Trial(NamedTuple):
     values: Array
 
 
-def inputs_for(model: Model) -> dict[str, Array]:
+def inputs_for(model: Model, times: int = 1) -> dict[str, Array]:
     """Ordinary draws and then as many from the tails. Their number is no axis's length."""
     elements = sum(math.prod(d.shape) for d in model.random.values())
-    half = 4 if not model.vectorized else 23 if elements < 2000 else 3
+    half = 4 if not model.vectorized else 23 * times if elements < 2000 else 3
     return {name: trial_draws(name, d, model.dtype, 2 * half) for name, d in model.random.items()}
 
 
@@ -80,7 +80,7 @@ def _describe(outputs: Any) -> str:
 
 
 def _call(
-    model: Model, inputs: Mapping[str, Array], rows: slice, point: int, backend: Backend
+    model: Model, inputs: Mapping[str, Array], rows: Any, point: int, backend: Backend
 ) -> Trial:
     with backend.scope(), np.errstate(all="ignore"):
         arrays = {name: backend.asarray(x[rows].copy()) for name, x in inputs.items()}
@@ -158,19 +158,20 @@ def try_called(model: Model, backend: Backend) -> Trial:
 def _treats_samples_alone(
     model: Model, inputs: Mapping[str, Array], whole: Array, backend: Backend
 ) -> bool:
-    half = len(whole)
     if not agree(whole[1:3], _call(model, inputs, slice(1, 3), 0, backend).values, 1e-4):
         return False
-    try:  # the tails make rare events happen; a model may refuse inputs that the run never meets
-        both = _call(model, inputs, slice(None), 0, backend).values
-        pairs = [
-            _call(model, inputs, slice(k, k + 2), 0, backend).values
-            for k in range(half, 2 * half - 1, 4)
-        ]
-    except Exception:
+    if (whole != whole[0]).any(axis=0).all():
         return True
-    places = [k + j for k in range(half, 2 * half - 1, 4) for j in (0, 1)]
-    return agree(whole, both[:half], 1e-4) and agree(both[places], np.concatenate(pairs), 1e-4)
+    # An output has not varied, so it may be a rare event. Draws from the tails make it happen.
+    tails = inputs_for(model, 10)
+    try:
+        together = _call(model, tails, slice(None), 0, backend).values
+        rare = (together != whole[0])[:, (whole == whole[0]).all(axis=0)].any(axis=1)
+        rows = np.flatnonzero(rare)[:6]
+        alone = [_call(model, tails, [k, k], 0, backend).values[0] for k in rows]
+    except Exception:  # a model may refuse inputs that the run never meets
+        return True
+    return not alone or agree(together[rows], np.array(alone), 1e-4)
 
 
 def _explain(model: Model, inputs: Mapping[str, Array], error: Exception) -> None:

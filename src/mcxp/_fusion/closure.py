@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import random
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType
@@ -14,12 +16,15 @@ from typing import Any
 import numpy as np
 
 _MAX_VISITED = 2000
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)),
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+)
 
 
 def _reachable(function: Any, others: Iterable[Any]) -> Iterator[Any]:
-    """Constants, defaults, closures, globals and attributes, within the function's own module."""
+    """Constants, defaults, closures, globals and attributes, through the user's own functions."""
     queue, seen = [function, *others], set()
-    home = None
     for x in queue:  # grows as it goes
         if len(seen) > _MAX_VISITED:
             return
@@ -28,9 +33,7 @@ def _reachable(function: Any, others: Iterable[Any]) -> Iterator[Any]:
         seen.add(id(x))
         yield x
         if isinstance(x, FunctionType):
-            if not x.__module__ or not x.__module__.startswith("mcxp."):
-                home = home or x.__globals__
-            if x.__globals__ is home:
+            if x is function or not x.__code__.co_filename.startswith(_LIBRARIES):
                 names = {name for code in _codes(x.__code__) for name in code.co_names}
                 queue += [
                     c

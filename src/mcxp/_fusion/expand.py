@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, update_wrapper
 from typing import Any
 
-from .graph import Code, DType, Node, Step, const, freeze, thaw
+from .graph import Code, DType, Node, Step, cast, const, freeze, thaw
 from .ops import OPS
 from .traced import Traced, align
+from .vector_math import whole
 
 
 class Macro:
@@ -60,6 +61,7 @@ def expand(code: Code, target: str, keep: frozenset[str] = frozenset()) -> Code:
     Parameters and tables become ``argument`` steps, whose ``attr`` is their kind and position.
     """
     inlined: dict[tuple[Any, ...], list[Node]] = {}
+    floats: dict[Node, Node] = {}  # the float that a whole number came from
     tables = [step.attr for step in code.steps if step.op == "table"]
 
     def inline(function: Any, args: list[Node]) -> list[Node]:
@@ -78,6 +80,12 @@ def expand(code: Code, target: str, keep: frozenset[str] = frozenset()) -> Code:
             return Node("argument", step.dtype, attr=("param", step.attr))
         if step.op == "table":
             return Node("argument", step.dtype, attr=("table", tables.index(step.attr)))
+        if step.op == "whole":
+            node = inline(whole, args)[0] if target == "llvm" else cast(args[0], step.dtype)
+            floats[node] = args[0]
+            return node
+        if step.op == "cast" and step.dtype.kind == "f" and args[0] in floats:
+            return cast(floats[args[0]], step.dtype)
         if step.op in OPS and step.op not in keep and not spelling(step.op, args, target):
             return inline(OPS[step.op].expand, args)[0]
         # An inlined step was traced on scalars, so it takes its operands' size.

@@ -94,11 +94,7 @@ def const_value(step: Step) -> Any:
 
 
 def cast(node: Node, dtype: DType) -> Node:
-    if node.dtype == dtype:
-        return node
-    if node.op == "whole" and dtype.kind == "f":
-        return cast(node.args[0], dtype)
-    return Node("cast", dtype, (node,))
+    return node if node.dtype == dtype else Node("cast", dtype, (node,))
 
 
 def freeze(

@@ -214,7 +214,7 @@ OPS: dict[str, Op] = {
     # scipy.special
     "erf": _library("special.erf", "erf"),
     "erfc": _library("special.erfc", "erfc"),
-    "gammaln": _library("special.gammaln", "lgamma"),
+    "gammaln": Op(expand=lambda x: np.where(x == -math.inf, x, x.op("lgamma"))),
     "ndtr": Op(expand=lambda x: 0.5 * (x * -math.sqrt(0.5)).op("erfc")),
     "expit": Op(expand=lambda x: 1 / (1 + np.exp(-x))),
     "logit": Op(expand=lambda p: np.log(p / (1 - p))),
@@ -231,9 +231,10 @@ OPS: dict[str, Op] = {
     ),
     "muladd": Op(None, {"f": "llvm.fmuladd"}, {"f": "fma"}, lambda a, b, c: a * b + c),
     "fma": Op(None, {"f": "llvm.fma"}, {"f": "fma"}),  # rounded once, on any CPU
+    "lgamma": _library("special.gammaln", "lgamma"),
     "log_positive": _library("log", "log", vm.log_positive),
     "unit": Op(lambda xp, bits: (xp.astype(bits, xp.float64) + 0.5) * 2.0**-52, expand=vm.unit),
-    "whole": Op(expand=lambda x: x.astype(np.int64)),  # of a float that holds an integer
+    "whole": Op(),  # to int64, of a float that holds an integer below 2**51; see `expand`
     "float_bits": Op(_float_bits, expand=lambda x: x.op("bitcast", dtype=np.dtype("int64"))),
 }
 

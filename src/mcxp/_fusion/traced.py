@@ -155,7 +155,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self) -> NoReturn:
         raise Untraceable("it turns an array into a Python number (float, int, the math module)")
 
-    __int__ = __index__ = __complex__ = __float__
+    __int__ = __complex__ = __float__
+
+    def __index__(self) -> NoReturn:
+        raise Untraceable("it indexes a list or NumPy array with an array's real values")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Untraceable(

@@ -276,3 +276,8 @@ def hypot(x: Array, y: Array) -> Array:
 def unit(bits: Array) -> Array:
     """(bits + ½) / 2**52, exactly, with no conversion instruction (AVX2 has none)."""
     return _float(bits | 0x3FF0_0000_0000_0000) - (1.0 - 2.0**-53)
+
+
+def whole(x: Array) -> Array:
+    """A float that holds an integer below 2**51 as that integer, likewise."""
+    return (_bits(x + _ROUNDER) - int(np.float64(_ROUNDER).view(U64))).astype(np.int64)

@@ -117,6 +117,9 @@ class Uniform(Distribution):
     def __init__(self, low: Any = 0.0, high: Any = 1.0, *, shape: Shape = None) -> None:
         self._define(shape, low=low, high=high)
         self._require(self.low < self.high, "low must be below high")
+        self._require(
+            self.high / 2 - self.low / 2 < 2.0**1023, "its width is beyond a float's range"
+        )
 
     def draw(self, stream: Stream) -> Array:
         low, high, width = _as(stream.dtype, self.low, self.high, self.high - self.low)
@@ -294,7 +297,7 @@ class Choice(Distribution):
         index = index.astype(np.int32).astype(I64)
         if row := self.values.shape[1:]:
             index = index[(..., *[None] * len(row))] * math.prod(row) + kernel.elements(row)
-        if self.values.dtype == I64 and abs(self.values).max() <= 2**53:
+        if self.values.dtype == I64 and abs(self.values).max() < 2**51:
             return kernel.lookup(kernel.table(self.values.astype(float)), index).op(
                 "whole", dtype=I64
             )

@@ -28,6 +28,7 @@ class _Functions(NamedTuple):
     ppf: Callable[[Array], Array]
     isf: Callable[[Array], Array]
     pmf: Callable[[Array], Array] | None
+    mean: Callable[[], Array]
     low: float
     high: float
 
@@ -126,7 +127,9 @@ def _tabulate(distribution: Any) -> _Table:
             elements.append(atoms(family.xk + (functions.low - family.xk[0]), family.pk))
         else:
             elements.append(_lattice(functions) if discrete else _continuous(functions))
-    whole = discrete and not any((p.coefficients[:, 0] % 1).any() for p in elements)
+    whole = discrete and not any(
+        (p.coefficients[:, 0] % 1).any() or max(-p.low, p.high) >= 2**51 for p in elements
+    )
     probes = np.array([-0.4321, -0.1234, -1.2e-3, -1.2e-6, 1.2e-6, 1.2e-3, 0.1234, 0.4321])
     places = [(p, np.searchsorted(p.starts, probes) - 1) for p in elements]
     text = [f"{x:.8g}" for p, k in places for x in (*p.coefficients[k, 0], *p.starts[k])]
@@ -147,14 +150,22 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
 
         discrete = any(cls.__name__ == "DiscreteDistribution" for cls in type(distribution).__mro__)
         pmf = one(distribution.pmf) if discrete else None
-        return _Functions(one(distribution.icdf), one(distribution.iccdf), pmf, *ends)
+        return _Functions(
+            one(distribution.icdf),
+            one(distribution.iccdf),
+            pmf,
+            lambda: distribution.mean()[index],
+            *ends,
+        )
     family = distribution.dist
     if shape:
         pick = lambda value: np.broadcast_to(value, shape)[index]
         options = {name: pick(value) for name, value in distribution.kwds.items()}
         distribution = family(*map(pick, distribution.args), **options)
     if isinstance(family, stats.rv_discrete):
-        return _Functions(distribution.ppf, distribution.isf, distribution.pmf, *ends)
+        return _Functions(
+            distribution.ppf, distribution.isf, distribution.pmf, distribution.mean, *ends
+        )
     ppf, isf = distribution.ppf, distribution.isf
     if type(family)._ppf is stats.rv_continuous._ppf or family.name in _SLOW_QUANTILES:
         # SciPy would find each quantile by root-finding, often on a numerical integral.
@@ -165,10 +176,10 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
                 distribution, center=float(distribution.median()), domain=ends, u_resolution=1e-11
             ).ppf
             isf = lambda q: ppf(np.minimum(1 - q, 1 - 2.0**-53))
-    return _Functions(ppf, isf, None, *ends)
+    return _Functions(ppf, isf, None, distribution.mean, *ends)
 
 
-_SLOW_QUANTILES = ("norminvgauss", "kstwo", "ksone")
+_SLOW_QUANTILES = ("norminvgauss", "ksone")
 
 
 def _continuous(functions: _Functions) -> Pieces:
@@ -195,13 +206,15 @@ def _lattice(functions: _Functions) -> Pieces:
     """Masses outwards from the median: singly at first, then in bins that widen with distance."""
     assert functions.pmf is not None
     median = float(functions.ppf(0.5))
+    if math.isnan(median):  # SciPy's search fails for some very large parameters
+        median = float(np.rint(functions.mean()))
     parts = [(np.array([median]), functions.pmf(np.array([median])), np.ones(1))]
     ends, total, reach = (
         {1: functions.high - median, -1: median - functions.low},
         parts[0][1].sum(),
         1,
     )
-    while reach <= min(max(ends.values()), 2**52):
+    while reach <= min(max(ends.values()), 2**49):
         width, found = 1 if reach < _EXACT_ATOMS else reach // _BINS_PER_OCTAVE, 0.0
         for side, end in ends.items():
             near = np.arange(reach, min(2 * reach, end + 1), width, dtype=float)
@@ -216,9 +229,9 @@ def _lattice(functions: _Functions) -> Pieces:
         total, reach = total + found, 2 * reach
         if found < 1e-18 and total > 1 - 1e-6:
             break
-    if not abs(total - 1) < 1e-4:
+    if not abs(total - 1) < 1e-3:
         raise ValueError(
-            f"a discrete scipy.stats distribution has {total:.6g} of its mass within 2**53 of its "
+            f"a discrete scipy.stats distribution has {total:.6g} of its mass within 2**50 of its "
             "median, not all of it; check its parameters"
         )
     values, masses, widths = (np.concatenate(column) for column in zip(*parts, strict=True))

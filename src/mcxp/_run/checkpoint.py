@@ -6,10 +6,11 @@ and each array's shape, and a float64 member for each array.
 
 from __future__ import annotations
 
+import glob
 import json
 import os
-import tempfile
 import time
+import uuid
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ from .._fusion import Array
 from .tally import Tally
 
 _FORMAT, _VERSION, _ARRAYS = "mcxp checkpoint", 1, ("sums", "shift", "scale", "probe")
-_INTERVAL = 1.0
+_INTERVAL, _PATIENCE = 1.0, 100  # seconds between saves; at least so many times one save's
 
 
 class CheckpointError(ValueError):
@@ -86,10 +87,9 @@ class Checkpoint:
             "format": _FORMAT, "version": _VERSION, "seed": saved.seed, "identity": saved.identity,
             "counts": saved.tally.counts, "shapes": {name: x.shape for name, x in arrays.items()},
         }  # fmt: skip
-        draft = None
+        draft = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex}.tmp")
         try:
-            handle, draft = tempfile.mkstemp(".tmp", f".{self.path.name}.", self.path.parent)
-            with open(handle, "wb") as file:
+            with draft.open("wb") as file:
                 with zipfile.ZipFile(file, "w") as archive:
                     archive.writestr("header.json", json.dumps(header))
                     for name, x in arrays.items():
@@ -102,11 +102,16 @@ class Checkpoint:
                 error.errno, f"cannot write checkpoint='{self.path}': {error.strerror}"
             ) from error
         finally:
-            if draft is not None:
-                with suppress(OSError):
-                    os.remove(draft)
+            with suppress(OSError):
+                draft.unlink()
             now = time.perf_counter()
-            self.due = now + max(_INTERVAL, 50 * (now - start))
+            self.due = now + max(_INTERVAL, _PATIENCE * (now - start))
+
+    def tidy(self) -> None:
+        """Remove the drafts of runs that were killed while they wrote."""
+        for draft in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 32}.tmp"):
+            with suppress(OSError):
+                draft.unlink()
 
     def update(self, saved: Saved) -> None:
         """Write, but let a run that is under way go on if the disk fails."""

@@ -10,7 +10,7 @@ from ..batch import Untraceable
 from ..graph import BOOL, Array, Node
 from ..traced import Traced
 from .common import handles, own_axis
-from .elementwise import lookup, where
+from .elementwise import where
 
 _ACROSS = "it indexes or loops over the axis of samples"
 
@@ -80,11 +80,5 @@ def _same(a: Node, b: Node) -> bool:
 
 
 @handles(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Array:
-    if isinstance(a, Traced) and mode == "raise":
-        return a[(*[slice(None)] * own_axis(a, axis, "selection"), np.asarray(indices))]
-    values = np.asarray(a)
-    if mode == "raise" or values.ndim != 1:
-        raise Untraceable("it calls numpy.take without mode='clip' or mode='wrap'")
-    inside = np.clip(indices, 0, len(values) - 1) if mode == "clip" else indices % len(values)
-    return lookup(values, inside)
+def take(a: Traced, indices: Any, axis: int | None = None) -> Array:
+    return a[(*[slice(None)] * own_axis(a, axis, "selection"), np.asarray(indices))]

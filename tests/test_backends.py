@@ -1,0 +1,100 @@
+"""Choosing backends, several devices, and running out of memory."""
+
+import numpy as np
+import pytest
+from support import Z, assert_same_bits, european_call, output_of, untraceable
+
+import mcxp
+from mcxp._backends import choose
+
+
+def test_importing_loads_nothing_optional():
+    code = """
+        import mcxp
+        print([m for m in ("jax", "cupy", "scipy", "llvmlite", "matplotlib", "dask") if m in sys.modules])
+    """
+    assert output_of(code) == "[]"
+
+
+def test_the_order_of_defaults(monkeypatch):
+    strict = pytest.importorskip("array_api_strict")
+    assert mcxp.pi(100).backend == "numpy"
+    monkeypatch.setenv("MCXP_BACKEND", "nonsense")
+    with pytest.raises(ValueError, match="MCXP_BACKEND='nonsense'"):
+        mcxp.pi(100)
+    data = strict.asarray([1.0, 2.0, 4.0])
+    assert mcxp.bootstrap(data, n_resamples=99).backend == "array_api_strict"
+    with mcxp.use_backend("numpy"):
+        assert mcxp.bootstrap(data, n_resamples=99).backend == "numpy"
+        assert mcxp.pi(100, backend=strict).backend == "array_api_strict"
+
+
+def test_a_backend_that_cannot_run_is_an_error():
+    report = mcxp.backends()
+    assert report["numpy"].available
+    for name in ("cupy", "jax"):
+        with pytest.raises(mcxp.BackendError, match=name):
+            mcxp.pi(100, backend=f"{name}:99")
+        if not report[name].available:
+            with pytest.raises(mcxp.BackendError, match=r"install|nvidia-smi"):
+                mcxp.pi(100, backend=name)
+    assert report[mcxp.pi(100, backend="auto").backend].available
+
+
+def test_jax_keeps_its_x64_flag():
+    jax = pytest.importorskip("jax")
+    before = jax.config.jax_enable_x64
+    assert mcxp.sample(Z, 3, backend="jax")["z"].dtype == np.float64
+    mcxp.simulate(european_call, Z, 1000, backend="jax")
+    assert jax.config.jax_enable_x64 == before
+    model = lambda z: jax.numpy.exp(z)
+    assert mcxp.simulate(model, Z, 1000, rng=1, backend="jax").value == pytest.approx(
+        mcxp.simulate(lambda z: np.exp(z), Z, 1000, rng=1).value, rel=1e-12
+    )
+
+
+def test_several_devices_share_a_run(monkeypatch):
+    jax = pytest.importorskip("jax")
+    if len(jax.local_devices()) < 2:
+        pytest.skip("JAX has one device")
+    from mcxp._backends.jax import _JitKernel
+
+    used, replay = set(), _JitKernel._replay
+
+    def watched(*args):
+        outputs = replay(*args)
+        used.add(outputs[0].device.id)
+        return outputs
+
+    expected = mcxp.simulate(european_call, Z, 10**7, rng=1, backend="jax")
+    monkeypatch.setattr(_JitKernel, "_replay", watched)
+    shared = mcxp.simulate(european_call, Z, 10**7, rng=1, backend=["jax:0", "jax:1"])
+    assert used == {0, 1}
+    assert shared.backend == "jax:0, jax:1"
+    assert_same_bits(shared, expected)
+    data = np.random.default_rng(0).random(500)
+    a, b = (mcxp.bootstrap(data, rng=1, backend=b) for b in ("jax", ["jax:1", "jax:0"]))
+    np.testing.assert_array_equal(a.bootstrap_distribution, b.bootstrap_distribution)
+    with pytest.raises(ValueError, match="one library"):
+        mcxp.pi(100, backend=["jax", "numpy"])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, untraceable])
+def test_out_of_memory_leads_to_smaller_launches(backend, wrap, monkeypatch):
+    device, kinds = choose(backend)[0], set()
+    load = type(device).load
+    monkeypatch.setattr(type(device), "load", lambda *args: kinds.add(type(k := load(*args))) or k)
+    run = lambda: mcxp.simulate(wrap(european_call), Z, 70_000, rng=1, backend=backend)
+    expected, (kind,), room = run(), kinds, [3]
+    sums = kind._sums
+
+    def cramped(self, jobs, arrays):
+        if len(jobs) > room[0]:
+            raise MemoryError
+        return sums(self, jobs, arrays)
+
+    monkeypatch.setattr(kind, "_sums", cramped)
+    assert_same_bits(run(), expected)
+    room[0] = 0
+    with pytest.raises(MemoryError, match="do not fit"):
+        run()

@@ -1,0 +1,207 @@
+"""Tracing keeps a function's meaning, or gives way to calling it."""
+
+import math
+
+import numpy as np
+import pytest
+from array_api_compat import array_namespace
+from support import Z, european_call, sampled, untraceable
+
+import mcxp
+from mcxp._backends import cache
+
+INPUTS = {"x": mcxp.Normal(shape=5), "m": mcxp.Uniform(shape=(2, 3)), "z": mcxp.Normal()}
+MATRIX = np.arange(15.0).reshape(5, 3) / 7
+
+
+def in_place(x, m, z):
+    view = x[:, 1:3]
+    x *= 2
+    view += z[:, None]
+    x[:, 4] = 7
+    return x
+
+
+def path_by_assignment(x, m, z):
+    path = np.zeros_like(x)
+    for t in range(1, 5):
+        path[:, t] = 0.5 * path[:, t - 1] + x[:, t]
+    return path
+
+
+def masked_assignment(x, m, z):
+    y = z.copy()
+    y[z < 0] = 0
+    y[z > 1] = np.sqrt(z[z > 1])
+    big = z > 0.5
+    y[big] += 3
+    return y
+
+
+def accumulated(x, m, z):
+    total = np.zeros(len(z))
+    for k in range(x.shape[1]):
+        total += x[:, k] ** 2
+    return total
+
+
+def by_namespace(x, m, z):
+    xp = array_namespace(x, z)
+    weights = xp.asarray([1.0, 2, 3, 4, 5])
+    top = xp.astype(xp.max(x, axis=1) > 1, xp.float64)
+    return xp.stack([xp.vecdot(x, weights), xp.pow(xp.abs(z), 1.5), xp.atan2(z, top)], axis=-1)
+
+
+TRACED = [
+    in_place, path_by_assignment, masked_assignment, accumulated, by_namespace,
+    lambda x, m, z: x[:, 0] * x[:, -1] + x[..., [3, 1]].sum(axis=1) + m[:, 1, 2],
+    lambda x, m, z: np.stack([x.prod(1), x.min(1), x.max(-1), x.std(1, ddof=1), np.ptp(x, axis=1)], 1),
+    lambda x, m, z: np.hstack([np.cumprod(x, 1), np.diff(x, axis=1, prepend=0), np.roll(x, 2, 1)]),
+    lambda x, m, z: np.column_stack([np.linalg.norm(x, axis=1), np.linalg.norm(x, 1, axis=1), z]),
+    lambda x, m, z: (x @ MATRIX)[:, None, :] * m + (MATRIX.T @ x.T).T[:, None],
+    lambda x, m, z: m.sum(axis=1)[:, None] + np.cumsum(m, axis=1) + m.mean(axis=(1, 2), keepdims=True),
+    lambda x, m, z: m.reshape(len(m), -1)[:, ::2] + (m.mT @ m)[:, 0] + m.T[:, 1].T,
+    lambda x, m, z: np.einsum("ij,jk,ik->i", x, MATRIX @ MATRIX.T, x) + x.dot(np.ones(5)),
+    lambda x, m, z: np.stack([x.argmax(1), (x > 0).sum(1), np.count_nonzero(m > 0.5, axis=(1, 2))], 1),
+    lambda x, m, z: np.stack([(x > 1).any(axis=1), np.all(m < 0.9, axis=(1, 2)), np.isin(z // 1, [0, 2])], 1),
+    lambda x, m, z: np.median(x, axis=1) + np.percentile(x, 90, axis=1) + np.sort(x)[:, 1],
+    lambda x, m, z: np.interp(x, [-1, 0, 0.5, 2], [3, 1, 4, 1], right=9) + np.digitize(x, [-1, 0, 1]),
+    lambda x, m, z: np.select([z < -1, z < 1], [1, z], 5) + np.round(z, 1) + np.polyval([1, 2, 3], z),
+    lambda x, m, z: np.average(x, axis=1, weights=[1, 2, 3, 4, 5]) + np.maximum.reduce(x, axis=1),
+    lambda x, m, z: np.concatenate([np.ones((len(x), 1)), x], axis=1) * np.exp(np.arange(6) / 9),
+    lambda x, m, z: sum(a * b for a, b in zip(x.T, [1, 2, 3, 4, 5], strict=True)) + np.sinc(z),
+    lambda x, m, z: np.take(x, 2, axis=1) * (z * 2).astype(int) + np.nan_to_num(z**0.5),
+]  # fmt: skip
+
+
+def outputs_and_expected(model, backend="numpy", n=301):
+    result = mcxp.simulate(model, INPUTS, n, keep=n, rng=1, backend=backend)
+    with np.errstate(all="ignore"):
+        expected = model(**sampled(INPUTS, n, rng=1))
+    np.testing.assert_allclose(result.samples, expected, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(result.value, expected.mean(axis=0), rtol=1e-9, atol=1e-12)
+    return result
+
+
+@pytest.mark.filterwarnings("ignore:An output showed no variation")
+@pytest.mark.parametrize("model", TRACED, ids=range(len(TRACED)))
+def test_traced_models_give_numpys_values(backend, model):
+    result = outputs_and_expected(model, backend)
+    assert "cannot be traced" not in (result.why_not_fused or "")
+
+
+def stale_alias(x, m, z):
+    total = alias = np.zeros(len(z))
+    total += z
+    return alias + z
+
+
+def swallows_errors(x, m, z):
+    try:
+        return np.asarray(z) * 2
+    except Exception:
+        return z
+
+
+def loops_until_done(x, m, z):
+    while (z < 3).any():
+        z = np.where(z < 3, z + 1, z)
+    return z
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (stale_alias, "after writing"),
+        (swallows_errors, "real values"),
+        (loops_until_done, "branches"),
+        (lambda x, m, z: np.max([z, x[:, 0]], axis=0), "real values"),
+        (lambda x, m, z: np.array([1.0, 5.0])[(z > 0).astype(int)], "real values"),
+        (lambda x, m, z: np.array([math.erf(v) for v in z]), "loops over"),
+        (lambda x, m, z: np.fft.fft(x, axis=1).real, "fft"),
+        (lambda x, m, z: z * (2 if isinstance(z, np.ndarray) else 3), "same values"),
+    ],
+)
+def test_other_models_are_called_and_say_why(model, reason):
+    result = outputs_and_expected(model)
+    assert not result.fused
+    assert reason in result.why_not_fused
+
+
+def test_called_models_get_the_backends_arrays(backend):
+    kinds = set()
+
+    def model(z):
+        kinds.add(type(z))
+        bool(z[0] > 0)
+        return z * z
+
+    result = mcxp.simulate(model, Z, 40_001, rng=1, backend=backend)
+    assert type(mcxp.sample(Z, 1, backend=backend)["z"]) in kinds
+    assert result.value == pytest.approx(np.mean(sampled(Z, 40_001, rng=1)["z"] ** 2), rel=1e-12)
+
+
+def test_closures_are_read_on_every_call_and_compile_once():
+    def values():
+        return [
+            mcxp.simulate(
+                lambda z, k: np.maximum(z - strike, 0) + k,
+                {"z": mcxp.Normal(strike, 1 + k), "k": k},
+                1000 + k,
+                rng=k,
+            ).value  # noqa: B023
+            for k, strike in enumerate([0, 1.5, 7])
+        ]
+
+    mcxp.simulate(lambda z, k: np.maximum(z - 0.25, 0) + k, Z | {"k": 1}, 100)
+    before = set(cache._kernels)
+    assert values() == pytest.approx([0.4, 1.8, 3.2], abs=0.25)
+    assert set(cache._kernels) == before
+
+
+def test_a_traced_model_is_called_a_few_times_whatever_n_is():
+    calls = []
+    mcxp.simulate(lambda z: calls.append(1) or z, Z, 10**7, rng=1)
+    assert len(calls) <= 3
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, untraceable])
+def test_writing_to_an_input_does_not_leak_between_points(wrap):
+    def model(z, k):
+        z -= k
+        return z
+
+    result = mcxp.simulate(wrap(model), Z, 1000, sweep={"k": [1, 2, 3]}, rng=1)
+    np.testing.assert_allclose(np.diff(result.value), -1)
+
+
+def test_a_long_python_loop_is_fused():
+    def model(z):
+        price = 100.0
+        for t in range(z.shape[1]):
+            price = price * np.exp(0.01 * z[:, t])
+        return price
+
+    inputs = {"z": mcxp.Normal(shape=252)}
+    result = mcxp.simulate(model, inputs, 500, rng=1)
+    assert result.value == pytest.approx(model(**sampled(inputs, 500, rng=1)).mean(), rel=1e-12)
+    assert result.fused or "llvmlite" in result.why_not_fused
+
+
+def test_a_model_too_large_to_compile_is_replayed():
+    def model(z):
+        for _ in range(5000):
+            z = 0.999 * z + 0.001
+        return z
+
+    result = mcxp.simulate(model, Z, 1000, rng=1)
+    assert "replayed" in result.why_not_fused
+    assert result.value == pytest.approx(model(**sampled(Z, 1000, rng=1)).mean(), rel=1e-12)
+
+
+def test_without_llvmlite_the_graph_is_replayed(monkeypatch):
+    fused = mcxp.simulate(european_call, Z, 10**5, rng=1)
+    monkeypatch.setattr("mcxp._backends.numpy._host", lambda: None)
+    replayed = mcxp.simulate(european_call, Z, 10**5, rng=1)
+    assert "llvmlite" in replayed.why_not_fused
+    assert replayed.value == pytest.approx(fused.value, rel=1e-12)
