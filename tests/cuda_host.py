@@ -52,8 +52,11 @@ _MATH = "".join(
 )
 _SHIMS = """
 #define __global__
+#define __launch_bounds__(...)
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
+static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+static unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 static thread_local struct { unsigned x; } gridDim, blockDim, blockIdx, threadIdx;
 static thread_local int fault;
 
@@ -137,7 +140,7 @@ def nvrtc_compile(source, architecture, options):
 
 def _signature(source, name):
     """The text of a kernel's parameters, and the parameters."""
-    text = re.search(rf'extern "C" __global__ void {name}\(([^)]*)\)', source)[1]
+    text = re.search(rf"__global__ void .*\b{name}\(([^)]*)\)", source)[1]
     parameters = []
     for declaration in text.replace("__restrict__", "").split(","):
         *words, own_name = declaration.replace("*", " ").split()
@@ -209,7 +212,7 @@ class RawKernel:
         assert 0 < blocks < 2**31 and 0 < threads <= 1024
         assert len(args) == len(self.parameters), f"{self.name} got {len(args)} arguments"
         words = np.array(list(map(self._words, self.parameters, args)), np.int64)
-        self.cupy.on_launch(Launch(self.name, self.cupy.current, blocks, threads, args))
+        self.cupy.on_launch(Launch(self.name, self.cupy.current, blocks, threads, args, self.code))
         fault = _build(self.code, self.name)(blocks, threads, words.ctypes.data)
         assert not fault, f"{self.name} used an index out of bounds"
 
@@ -220,6 +223,7 @@ class Launch(NamedTuple):
     blocks: int
     threads: int
     args: tuple
+    code: str
 
 
 class Device:
@@ -277,7 +281,7 @@ class Cupy:
     def zeros(self, shape, dtype):
         return self._allocated(np.zeros(shape, dtype))
 
-    def asarray(self, x):
+    def asarray(self, x, blocking=False):
         here = isinstance(x, np.ndarray) and self.device_of(x) == self.current
         return x if here else self._allocated(np.array(x))
 

@@ -57,13 +57,10 @@ def pi(n: float = _MAX_POINTS, rng: Any = None, *, ax: Axes | None = None) -> Ax
     hit = inside(**points)
     x, y = (abs(points[name]) / RADIUS for name in "xy")
     ax = _axes(ax)
-    for where, name, colour, marker in (
-        (hit, "inside", _COLOURS[0], "o"),
-        (~hit, "outside", _COLOURS[1], "s"),
-    ):
+    size = min(20_000 / shown, 30)
+    for where, name, colour in ((hit, "inside", _COLOURS[0]), (~hit, "outside", _COLOURS[1])):
         label = f"{name}: {where.sum():,}"
-        size = min(20_000 / shown, 30)
-        ax.scatter(x[where], y[where], size, colour, marker=marker, linewidths=0, label=label)
+        ax.scatter(x[where], y[where], size, colour, linewidths=0, label=label)
     angle = np.linspace(0, np.pi / 2, 200)
     ax.plot(np.cos(angle), np.sin(angle), color="black", linewidth=1)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="|x|", ylabel="|y|")
@@ -151,7 +148,9 @@ def sweep(result: Estimate | Mapping[Any, Estimate], *, ax: Axes | None = None) 
     if not numeric:
         ticks = x[:: math.ceil(len(x) / 30)]
         labels = [_text(values[k]) for k in ticks]
-        slant = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 50 else {}
+        slant: dict[str, Any] = (
+            {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 50 else {}
+        )
         ax.set_xticks(ticks, labels, parse_math=False, **slant)
         ax.set_xlim(-0.5, len(x) - 0.5)
     ax.set_xlabel(key, parse_math=False)
@@ -261,16 +260,16 @@ def _text(value: Any) -> str:
 
 
 class _Series(NamedTuple):
-    """What gets one colour. ``index`` picks it from the axes after the replicates'."""
+    """What gets one colour. ``where`` picks it from the axes after the replicates'."""
 
     label: str
     result: Any
-    index: tuple[int | slice, ...]
+    where: tuple[int | slice, ...]
 
     def pick(self, x: Array) -> Array:
         """This series of `x`, whose first axes are the value's, with replicates first."""
         x = np.asarray(x)
-        return (x if _replicates(self.result) else x[None])[:, *self.index]
+        return (x if _replicates(self.result) else x[None])[:, *self.where]
 
     def estimate(self) -> list[Array]:
         return [self.pick(x) for x in (self.result.value, *self.result.confidence_interval)]
@@ -330,7 +329,7 @@ def _draw_curves(
     ax.autoscale_view()
     limits = ax.get_ylim()  # an unbounded interval runs to the edge of the picture
     for curve, colour in zip(curves, _COLOURS, strict=False):
-        low, high = np.clip([curve.low[0], curve.high[0]], *sorted(limits))
+        low, high = np.clip([curve.low[0], curve.high[0]], min(limits), max(limits))
         if joined and len(curve.x) > 1:
             ax.fill_between(curve.x, low, high, color=colour, alpha=0.2, linewidth=0)
         else:
@@ -354,7 +353,9 @@ def _draw_curves(
 def _legend(ax: Axes, handles: list[Any], labels: list[str], notes: list[str]) -> None:
     title = "\n".join(dict.fromkeys(filter(None, notes)))
     # The labels go in afterwards, since Matplotlib hides one that starts with an underscore.
-    legend = ax.legend(handles, ["?"] * len(handles), title=title, title_fontsize="small")
+    legend = ax.legend(
+        handles, ["?"] * len(handles), title=title, title_fontsize="small", framealpha=0.95
+    )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
 
@@ -387,7 +388,7 @@ def _edges(values: Array) -> Array:
     if reach := near_high - near_low:
         low, high = max(low, near_low - reach), min(high, near_high + reach)
     if high - low <= 1e-12 * abs(high):
-        return low + max(0.5, 1e-3 * abs(low)) * np.array([-1, 1])
+        return low + max(0.5, 0.1 * abs(low)) * np.array([-1, 1])
     bins = int(np.clip(2 * math.sqrt(values.size), 5, _BINS))
     distinct = np.unique(values[(low <= values) & (values <= high)])
     low, high = distinct[0], distinct[-1]

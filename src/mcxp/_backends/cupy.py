@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -17,8 +17,10 @@ from .namespace import ReplayKernel
 
 # Without contraction, a model's a * b + c rounds as it does in NumPy.
 OPTIONS = ("--fmad=false",)
-BLOCK, MAX_BLOCKS = 128, 2**20
-_MAX_LANE_BITS, _ROWS_PER_LANE, _MAX_PARTIAL_SUMS = 12, 32, 2**24
+MAX_BLOCKS = 2**20
+_MAX_PARTIAL_SUMS, _FOLDED_AT_ONCE = 2**26, 128
+#: A job gets four times the threads at each of these numbers of rows: 16 to 64 rows a thread.
+_MORE_LANES = 16 * 4 ** np.arange(1, 8)
 
 
 class _RawKernel(Kernel):
@@ -26,29 +28,54 @@ class _RawKernel(Kernel):
 
     def __init__(self, backend: CupyBackend, program: Program, function: Any) -> None:
         super().__init__(backend, program)
-        self.function = function
-        lanes = program.span // (program.pack * _ROWS_PER_LANE)
-        self.lane_bits = min(max(lanes.bit_length() - 1, 0), _MAX_LANE_BITS)
-        self.launch_limit = max(1, _MAX_PARTIAL_SUMS // (program.width << self.lane_bits))
+        self.function, self.fold = function, backend.fold()
+        room = program.width * 4 ** np.arange(1, 8) <= _MAX_PARTIAL_SUMS // 16
+        self.more_lanes = _MORE_LANES[room] * program.pack
 
     def _launch(self, function: Any, threads: int, arrays: list[Array], *sizes: int) -> None:
         # CuPy checks neither strides nor types, so both are made explicit.
         arguments = (*map(self.backend.cupy.ascontiguousarray, arrays), *map(np.int64, sizes))
-        function((min(-(-threads // BLOCK), MAX_BLOCKS),), (BLOCK,), arguments)
+        function((min(-(-threads // cuda.BLOCK), MAX_BLOCKS),), (cuda.BLOCK,), arguments)
 
     def _run(self, jobs: Array, arrays: list[Array], pitch: int, lane_bits: int) -> None:
-        arrays = [*arrays, self.backend.asarray(jobs.astype(np.int64, copy=False))]
+        arrays = [*arrays, self.backend.cupy.asarray(np.ascontiguousarray(jobs, np.int64))]
         self._launch(self.function, len(jobs) << lane_bits, arrays, *jobs.shape, pitch, lane_bits)
 
+    def _start_sums(self, jobs: Array, arrays: list[Array], lane_bits: int) -> Array:
+        """The flat device array that will hold these jobs' sums."""
+        empty, size = self.backend.cupy.empty, len(jobs) * self.program.width
+        partial = empty(size << lane_bits, np.float64)
+        self._run(jobs, [*arrays, partial], 0, lane_bits)
+        while partial.size > size:  # in rounds, so that no thread waits on thousands of loads
+            terms = min(partial.size // size, _FOLDED_AT_ONCE)
+            out = empty(partial.size // terms, np.float64)
+            self._launch(self.fold, out.size, [partial, out], out.size, terms)
+            partial = out
+        return partial
+
+    def _batches(self, counts: Array) -> Iterator[tuple[Any, int]]:
+        """Which jobs share a launch, and their ``lane_bits``.
+
+        A job's own size decides its threads, so its sum does not depend on the other jobs.
+        """
+        low, high = np.searchsorted(self.more_lanes, [counts.min(), counts.max()], "right").tolist()
+        levels = None if low == high else np.searchsorted(self.more_lanes, counts, "right")
+        for level in range(low, high + 1):
+            step = max(1, _MAX_PARTIAL_SUMS // (self.program.width << 2 * level))
+            members = None if levels is None else np.flatnonzero(levels == level)
+            for k in range(0, len(counts if members is None else members), step):
+                yield slice(k, k + step) if members is None else members[k : k + step], 2 * level
+
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
-        cupy, lanes = self.backend.cupy, 1 << self.lane_bits
+        sums = np.empty((len(jobs), self.program.width))
         with self.backend.scope():
-            out = cupy.empty((len(jobs), self.program.width), np.float64)
-            partial = cupy.empty((lanes, out.size), np.float64)
-            self._run(jobs, [*arrays, partial], 0, self.lane_bits)
-            fold = self.backend.function("fold", "fold", lambda: cuda.FOLD)
-            self._launch(fold, out.size, [partial, out], out.size, lanes)
-            return cupy.asnumpy(out)
+            started = [
+                (which, self._start_sums(jobs[which], arrays, lane_bits))
+                for which, lane_bits in self._batches(jobs[:, 0])
+            ]
+            for which, found in started:
+                sums[which] = self.backend.cupy.asnumpy(found).reshape(-1, self.program.width)
+        return sums
 
     def stores(self, jobs: Array) -> list[Array]:
         program = self.program
@@ -109,7 +136,7 @@ class CupyBackend(Backend):
     def open(self) -> str:
         device = self.device
         try:
-            self.function("fold", "fold", lambda: cuda.FOLD)
+            self.fold()
         except Exception as error:
             raise BackendError(
                 f"backend={self.name!r} cannot compile kernels ({error}); "
@@ -126,7 +153,8 @@ class CupyBackend(Backend):
 
     def asarray(self, x: Array) -> Array:
         with self.scope():
-            return self.cupy.asarray(x)
+            # Other threads read it, and their streams need not wait for this one.
+            return self.cupy.asarray(x, blocking=True)
 
     def special(self, name: str) -> Callable[..., Array]:
         import cupyx.scipy.special
@@ -142,11 +170,15 @@ class CupyBackend(Backend):
 
         return compiled((self.cupy, self.device.id, key), build)
 
+    def fold(self) -> Any:
+        return self.function("fold", "fold", lambda: cuda.FOLD)
+
     def load(self, program: Program) -> Kernel:
         key = (program.code, program.pack, program.points)
         try:
-            return _RawKernel(
-                self, program, self.function(key, "kernel", lambda: cuda.render(*key))
-            )
+            if max([program.span, *(np.size(x) for x in program.arguments()[2])]) >= 2**31:
+                raise TooLarge("its data have too many rows for a kernel's 32-bit counters")
+            function = self.function(key, "kernel", lambda: cuda.render(*key))
         except TooLarge as reason:
             return ReplayKernel(self, program, f"{reason}, so the graph is replayed", 2**26)
+        return _RawKernel(self, program, function)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._fusion import Array
 from . import numbers
-from .messages import CommandError, complain, counted, listed, quoted
+from .messages import CommandError, complain, counted, quoted
 from .table import Table, ragged
 
 
@@ -63,6 +63,8 @@ def read(table: Table, decimal: str | None, last_row: str | None, drop_missing: 
             f"dropped {counted(count, 'row')} with a missing value, from row {rows[first]} on",
         )
     labels = {role: _labels(table.names[role], text[~lost]) for role, text in texts.items()}
+    for column in labels.values():
+        _warn_of_doubts(column, rows[~lost])
     return Columns(table.names["column"], values[~lost], rows[~lost], labels, dropped + count)
 
 
@@ -96,10 +98,19 @@ def _labels(name: str, texts: Array) -> Labels:
     names = sorted(sorted(set(texts)), key=str.casefold)
     with suppress(ValueError):
         names = sorted(names, key=float)  # so that 10 comes after 5
-    folded = [label.casefold() for label in names]
-    if gaps := [x for x, key in zip(names, folded, strict=True) if key in numbers.MISSING]:
-        complain("warning", f"{listed(gaps, 3)} in {quoted(name)} is taken as a label, not a gap")
-    if len(set(folded)) < len(names):
-        complain("warning", f"labels in {quoted(name)} that differ only in case are kept apart")
     code = {label: k for k, label in enumerate(names)}
     return Labels(name, names, np.fromiter(map(code.__getitem__, texts), np.intp, len(texts)))
+
+
+def _warn_of_doubts(labels: Labels, rows: Array) -> None:
+    """Labels are taken as they stand: NA may be a region, and ids may differ by case alone."""
+    name, folded = quoted(labels.name), [label.casefold() for label in labels.names]
+    for code, label in enumerate(folded):
+        if label in numbers.MISSING:
+            complain(
+                "warning",
+                f"row {rows[labels.codes == code][0]}: {quoted(labels.names[code])} in {name} is "
+                "taken as a label; if it means that one is missing, empty those cells",
+            )
+    if len(set(folded)) < len(folded):
+        complain("warning", f"labels in {name} that differ only in case are kept apart")

@@ -147,10 +147,12 @@ def _text(database: Any, path: Path, wanted: Mapping[str, str]) -> Table:
     cells = ", ".join(f"coalesce(c{k}, '') AS \"{role}\"" for role, k in at.items())
     # In a lone column, "" is how a missing value is told from a blank row.
     blank = "c0 <> '' AND " * lone + _empty(columns)
+    long = "false" if lone else f"c{width} IS NOT NULL"
     database.execute(
         f"""
         CREATE TABLE cells AS
-        SELECT place, c{last_named} IS NULL OR NOT {_empty(columns[width:])} AS ragged,
+        SELECT place, {long} AS long,
+            c{last_named} IS NULL OR ({long} AND NOT {_empty(columns[last_named + 1 :])}) AS ragged,
             {_summary(list(dict.fromkeys([*columns[:2], *(columns[k] for k in at.values())])))}
             AS summary, {cells}
         FROM (
@@ -168,6 +170,10 @@ def _text(database: Any, path: Path, wanted: Mapping[str, str]) -> Table:
             "columns": dict.fromkeys(columns, "VARCHAR"),
             "null": _NO_NULL,
         },
+    )
+    # An empty cell too many is harmless if every row has it. If not, a cell was split in two.
+    database.execute(
+        "UPDATE cells SET ragged = true WHERE long AND EXISTS (FROM cells WHERE NOT long)"
     )
     found = {role: header.names[k] for role, k in at.items()}
     table = Table(database, found, separator=None if lone else header.separator)

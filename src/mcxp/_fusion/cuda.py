@@ -15,10 +15,13 @@ from typing import Any
 import numpy as np
 
 from .expand import expand, spelling
-from .graph import BOOL, F32, F64, Code, DType
+from .graph import BOOL, F32, F64, I64, U64, Code, DType
 from .lower import Buffer, Lowering, TooLarge, Value, Writer, slots
 
+BLOCK = 128  # threads
 _MAX_STEPS, _MAX_TABLES, _MAX_LOCAL_BYTES, _MAX_UNROLLED = 6000, 400, 2**16, 16
+_MAX_REPEATED = 600  # steps
+_ROW = "((unsigned long long)row)"
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 FOLD = """
@@ -33,21 +36,27 @@ extern "C" __global__ void fold(const double* partial, double* out, long long n,
 """
 
 _KERNEL = """
-extern "C" __global__ void kernel({parameters}) {{
+extern "C" __global__ void {bounds}kernel({parameters}) {{
   for (long long item = (long long)blockIdx.x * blockDim.x + threadIdx.x;
        item < n_jobs << lane_bits; item += (long long)gridDim.x * blockDim.x) {{
     const long long j = item >> lane_bits;
     const unsigned lanes = 1u << lane_bits, lane = (unsigned)item & (lanes - 1);
     const auto job = jobs + j * words;
     const unsigned count = (unsigned)job[0], rows = (count + {pack} - 1) / {pack};
+    unsigned row = lane, easy_rows = count / {pack};
     {head}
-    for (unsigned row = lane; row < rows; row += lanes) {{
-      {body}
-    }}
+    {loops}
     {finish}
   }}
 }}
 """
+
+# An easy row has no padding, and no carry in its position. Nearly all are, so short kernels run
+# them in a first copy of the loop that tests for neither.
+_LOOP = """for (; row < {stop}; row += lanes) {{
+      const bool easy = {easy};
+      {body}
+    }}"""
 
 
 def render(code: Code, pack: int, points: int) -> str:
@@ -59,7 +68,7 @@ def render(code: Code, pack: int, points: int) -> str:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
     writer, finish = _CUDA(pack), []
     outputs = [step.dtype for step in flat.results]
-    if flat.results[0].op != "store":
+    if not (stores := flat.results[0].op == "store"):
         finish, outputs = writer.totals(flat, points), [F64]
     Lowering(flat, writer, pack, points).write()
     if writer.local_bytes > _MAX_LOCAL_BYTES:
@@ -72,11 +81,18 @@ def render(code: Code, pack: int, points: int) -> str:
         "const long long* __restrict__ jobs",
         *(f"long long {name}" for name in ("n_jobs", "words", "pitch", "lane_bits")),
     ]
+    loops = [("rows", "false")]
+    if pack > 1 and not stores and len(flat.steps) <= _MAX_REPEATED:
+        loops.insert(0, ("easy_rows", "true"))
+    body = "\n      ".join(writer.lines)
+    # Left alone, NVRTC fits a narrow gather into 32 registers by recomputing its constants.
+    gathers = flat.results[0].op == "sum_rows" and flat.results[0].size <= 4
     return _KERNEL.format(
+        bounds=f"__launch_bounds__({BLOCK}, 6) " * gathers,
         parameters=",\n    ".join(parameters),
         pack=pack,
         head="\n    ".join(writer.head),
-        body="\n      ".join(writer.lines),
+        loops="\n    ".join(_LOOP.format(stop=stop, easy=easy, body=body) for stop, easy in loops),
         finish="\n    ".join(finish),
     )
 
@@ -96,6 +112,8 @@ class _CUDA(Writer):
         self.head: list[str] = []
         self.lines: list[str] = []
         self.names = self.local_bytes = 0
+        self.narrow: set[str] = set()  # 64-bit values whose upper halves are known to be zero
+        self.job_words: set[str] = set()
 
     def _name(self) -> str:
         self.names += 1
@@ -114,19 +132,26 @@ class _CUDA(Writer):
             text = float(value).hex()
         else:  # NVRTC has no INFINITY or NAN
             text = f"__longlong_as_double({int(np.float64(value).view(np.int64))}ll)"
-        return Value(f"(({_type(dtype)}){text})", dtype, False)
+        text = f"(({_type(dtype)}){text})"
+        if dtype == U64 and value < 2**32:
+            self.narrow.add(text)
+        return Value(text, dtype, False)
 
     def param(self, place: int, dtype: DType) -> Value:
         return self._let(dtype, f"{'reals' if dtype.kind == 'f' else 'integers'}[{place}]")
 
     def job(self, word: int, dtype: DType) -> Value:
-        return self._let(dtype, f"job[{word}]")
+        value = self._let(dtype, f"job[{word}]")
+        self.job_words.add(value.text)
+        return value
 
     def rows(self, dtype: DType) -> list[Value]:
-        return [self._let(dtype, "row")]
+        return [Value(f"(({_type(dtype)})row)", dtype, True)]
 
     def op(self, name: str, dtype: DType, args: Sequence[Value], attr: Any = None) -> Value:
         texts = [arg.text for arg in args]
+        if dtype == U64 and (short := self._in_32_bits(name, *texts)):
+            return short
         if name == "cast":
             return self._let(dtype, texts[0])
         if name == "bitcast":
@@ -139,13 +164,29 @@ class _CUDA(Writer):
             return self._let(dtype, form.format(*texts))
         return self._let(dtype, f"{form}{'f' * (dtype == F32)}({', '.join(texts)})")
 
+    def _in_32_bits(self, name: str, a: str, b: str = "", *_: str) -> Value | None:
+        """A uint64 operation that needs only lower halves. NVRTC does not find these itself."""
+        if name == "bitwise_and" and self.narrow & {a, b}:
+            masked = self._let(U64, f"(unsigned){a} & (unsigned){b}")
+            self.narrow.add(masked.text)
+            return masked
+        if name == "multiply" and self.narrow >= {a, b}:
+            high, low = f"__umulhi({a}, {b})", f"(unsigned){a} * (unsigned){b}"
+            return self._let(U64, f"(unsigned long long){high} << 32 | {low}")
+        if name == "add" and a in self.job_words and b == _ROW:
+            # While nothing carries, what follows from the upper half stays out of the loop.
+            self.head.append(f"easy_rows = min(easy_rows, ~(unsigned){a});")
+            return self._let(U64, f"easy ? {a} >> 32 << 32 | (unsigned){a} + row : {a} + row")
+        return None
+
     def lookup(self, table: int, dtype: DType, index: Value, offset: int) -> Value:
         return self._let(dtype, f"table{table}[{index.text} + {offset}]")
 
     def live(self, values: list[Value]) -> list[Value]:
         rest = enumerate(values[1:], 1)  # a row's first sample is always inside the job
         return values[:1] + [
-            self._let(x.dtype, f"row * {self.pack} + {p} < count ? {x.text} : 0") for p, x in rest
+            self._let(x.dtype, f"easy || row * {self.pack} + {p} < count ? {x.text} : 0")
+            for p, x in rest
         ]
 
     @contextmanager
@@ -154,7 +195,7 @@ class _CUDA(Writer):
         # Unrolled, a short loop keeps its buffers in registers.
         self.lines.append("#pragma unroll" if count <= _MAX_UNROLLED else "#pragma unroll 1")
         self.lines.append(f"for (int {name} = 0; {name} < {count}; ++{name}) {{")
-        yield Value(name, np.dtype("int64"), False)
+        yield Value(name, I64, False)
         self.lines.append("}")
 
     def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer:
@@ -199,7 +240,7 @@ class _CUDA(Writer):
 
     def sum_rows(self, table: int, width: int, indices: list[Value]) -> None:
         with self.loop(width) as k:
-            entries = (f"table{table}[{i.text} * {width} + {k.text}]" for i in indices)
+            entries = (f"table{table}[(unsigned){i.text} * {width}ll + {k.text}]" for i in indices)
             self.lines.append(f"sums[{k.text}] += {' + '.join(entries)};")
 
     def store(self, output: int, element: Value, values: list[Value]) -> None:

@@ -1,0 +1,300 @@
+"""``mcxp bootstrap``: its statistics, its designs, and the files that people have."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcxp
+from mcxp._cli import main
+
+duckdb = pytest.importorskip("duckdb")
+
+X = [1.5, -2.25, 1234.5, 4.0, 0.75]
+CLEAN = "id,x,note\na,1.5,p\nb,-2.25,q\nc,1234.5,r\nd,4,s\ne,0.75,t\n"
+LONE = "x\n1.5\n-2.25\n1234.5\n4\n0.75\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run on a file with this content, and give the JSON (None on failure) and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(content, flags="", column="x", name="data.csv"):
+        if content is not None:
+            Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        fixed = ["--column", column, "--seed", "1", "--resamples", "200", "--json"]
+        status = main(["bootstrap", name, *fixed, *flags.split()])
+        out, err = capsys.readouterr()
+        assert (status == 0) == bool(out)
+        assert status == 0 or err.count("\n") - err.count("mcxp: warning") == 1
+        return json.loads(out) if out else None, err
+
+    return run
+
+
+def table(**columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def same(found, data, statistic=np.mean, **options):
+    expected = mcxp.bootstrap(data, statistic, n_resamples=200, rng=1, **options)
+    return [found["value"], *found["confidence_interval"].values()] == pytest.approx(
+        [expected.value, *expected.confidence_interval]
+    )
+
+
+UNTIDY = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1234", "1.234"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "lone": LONE,
+    "lone with decimal commas": LONE.replace(".", ","),
+    "lone with a title": "x\n\n" + LONE,
+    "byte-order mark": "\ufeff" + LONE,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2).replace("r\n", "r\r").rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\nb", "\n\n  \n,,\nb") + ",,\n\n",
+    "title": "Results, by day, by site, by hour\n\n" + CLEAN,
+    "title that is the column's name": "X,,\n" + CLEAN,
+    "separator hint": "sep=;\n" + GERMAN,
+    "case and spaces": CLEAN.replace("x", " X "),
+    "spaces after separators": CLEAN.replace(",", ", "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("e,\n", "e\n"),
+    "quotes": CLEAN.replace("p", '"p, ""and""\n\nmore"').replace("q", '5" nail'),
+    "minus sign": CLEAN.replace("-", "−"),
+    "label that is the column's name": CLEAN.replace("a,", "x,"),
+}
+
+
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_an_untidy_file_gives_the_clean_result(cli, kind):
+    found, err = cli(UNTIDY[kind])
+    assert same(found, X) and found["rows"] == 5 and not err
+
+
+@pytest.mark.parametrize(
+    ("header", "asked"),
+    [
+        ("Größe", "GRÖSSE"),
+        ("売上", "売上"),
+        ("e\u0301", "é"),
+        ("2024", "2024"),
+        ("it's #1", "it's #1"),
+    ],
+)
+def test_column_names(cli, header, asked):
+    assert same(cli(CLEAN.replace("x", header), column=asked)[0], X)
+
+
+def test_a_file_name_is_not_a_pattern(cli):
+    Path("data1.csv").write_text("x\n7\n9\n")
+    assert same(cli(CLEAN, name="data[1].csv")[0], X)
+    assert "cannot read 'data*.csv'" in cli(None, name="data*.csv")[1]
+
+
+def test_standard_input(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode())))
+    assert same(cli(None, name="-")[0], X)
+
+
+def test_parquet(cli):
+    rows = "(1.125, 5, true), (NULL, 5, true), (2.375, 5, false), (7, 10, true), (9, 10, true)"
+    with duckdb.connect() as database:
+        database.execute(f"""COPY (FROM (VALUES {rows}) t(" X", "a""b", won)) TO 'd.parquet'""")
+    assert "row 2: 'X' has a missing value" in cli(None, name="d.parquet")[1]
+    assert cli(None, '--drop-missing --compare a"b', name="d.parquet")[0]["value"] == 6.25
+    assert cli(None, column="won", name="d.parquet")[0]["value"] == 0.8
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (CLEAN.replace("4,", "4 kg,"), "row 5: '4 kg' in 'x' is not a finite number"),
+        (CLEAN.replace("4,", "1e999,"), "row 5: '1e999'"),
+        (CLEAN.replace("4,", "true,"), "row 5: 'true'"),
+        ("Title\n\n" + CLEAN.replace("\nd,4", "\n\nd,#DIV/0!"), "row 8: '#DIV/0!'"),
+        (CLEAN.replace("4,", ","), "row 5: 'x' has a missing value"),
+        (CLEAN.replace("4,", "NaN,"), "--drop-missing"),
+        (LONE.replace("\n4", '\n""'), "row 5: 'x' has a missing value"),
+        (CLEAN.replace("1.5", "1,5"), "row 2 has more or fewer cells"),
+        (CLEAN.replace("d,4", "4"), "row 5 has more or fewer cells"),
+        (CLEAN.replace("0.75,t", "0,75,"), "row 6 has more or fewer cells"),
+        ("x,\n1,5,\n2,5,\n", "row 2 has more or fewer cells"),
+        (CLEAN + "f,1,u\n" * 200 + "g,1,2,3,4,5\n", "row 207 has more or fewer cells"),
+        (CLEAN.replace("q", '"q'), "row 3"),
+        (CLEAN + CLEAN, "row 7: 'x' in 'x'"),
+        (CLEAN + ",1238.5,\n\n", "row 7: '1238.5' in 'x' looks like the column's total"),
+        (CLEAN + "Total,1238,\n", "row 7"),
+        ("x\n3.3\n3.3\n3.3\n9.91\n", "row 5"),
+        (
+            GERMAN.replace("0,75", "0.75"),
+            "row 6: '0.75' in 'x' is not a number with a decimal comma",
+        ),
+        (CLEAN.replace("x", "y"), "--column 'x' is not a column; found 'id', 'y', 'note'"),
+        ("Title\n" + GERMAN.replace("x", "y"), "found 'id', 'y', 'note'"),
+        (CLEAN.replace("note", "x"), "fits columns 2 and 3"),
+        ("1\n2\n4\n", "add a header row"),
+        ("", "empty"),
+        ("x\n", "no rows"),
+        ("x\n1\n", "has 1 value"),
+        (CLEAN.replace("p", "é").encode("cp1252"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (b"PAR1 cut short", "cannot be read"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_a_faulty_file_gets_a_message(cli, content, says):
+    found, err = cli(content)
+    assert found is None and says in err
+
+
+def test_a_row_of_data_is_never_the_header(cli):
+    assert "found 'a', 'b'" in cli("a,b\n1,2\n3,4\n5,7\n", column="2")[1]
+
+
+def test_what_is_dropped_is_reported(cli):
+    found, err = cli(CLEAN + "f,NA,u\ng,,v\n", "--drop-missing")
+    assert same(found, X) and found["dropped_rows"] == 2 and "dropped 2 rows" in err
+    found, err = cli(LONE.replace("\n4", "\n\n4"))
+    assert same(found, X) and "skipped 1 blank row" in err
+
+
+def test_a_last_row_can_be_kept_or_dropped(cli):
+    assert "--last-row keep" in cli("x\n1\n2\n3\n")[1]
+    assert cli("x\n1\n2\n3\n", "--last-row keep")[0]["value"] == 2
+    found, err = cli(CLEAN + "Total,1238.5\n", "--last-row drop")
+    assert same(found, X) and "row 7" in err
+    assert cli("x\n0\n1\n0\n1\n")[0]["value"] == 0.5
+
+
+@pytest.mark.parametrize(("mark", "point", "comma"), [(",", 620.5, 4.117), (".", 4.117, 620.5)])
+def test_an_ambiguous_number_needs_a_flag(cli, mark, point, comma):
+    content = f"x\n1{mark}234\n7\n"
+    found, err = cli(content)
+    assert found is None and f"row 2: '1{mark}234'" in err and "--decimal" in err
+    assert cli(content, "--decimal point")[0]["value"] == pytest.approx(point)
+    assert cli(content, "--decimal comma")[0]["value"] == pytest.approx(comma)
+
+
+def test_the_column_settles_an_ambiguous_number(cli):
+    assert cli("x\n1,234\n0,766\n")[0]["value"] == 1
+    assert cli("x\n1,234\n0.5\n")[0]["value"] == 617.25
+    assert cli("id,x\na,1.234\nb,7\n")[0]["value"] == pytest.approx(4.117)
+    found, err = cli("x\n1.250\n2.750\n")
+    assert found["value"] == 2 and "--decimal comma" in err
+
+
+SAMPLE = np.random.default_rng(1).lognormal(size=60)
+USER = np.arange(60) // 3
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    {
+        "median": np.median(SAMPLE),
+        "sd": SAMPLE.std(ddof=1),
+        "var": SAMPLE.var(ddof=1),
+        "sum": SAMPLE.sum(),
+        "min": SAMPLE.min(),
+        "max": SAMPLE.max(),
+        "P5": np.percentile(SAMPLE, 5),
+        "p99.9": np.percentile(SAMPLE, 99.9),
+    }.items(),
+)
+def test_statistics(cli, name, value):
+    assert cli(table(x=SAMPLE), f"--statistic {name}")[0]["value"] == pytest.approx(value)
+
+
+def test_options_reach_the_library(cli):
+    found, _ = cli(
+        table(x=SAMPLE, user=USER, site=USER % 3),
+        "--clusters user --strata site --method BASIC --confidence 0.8 --workers 1",
+    )
+    assert same(found, SAMPLE, clusters=USER, strata=USER % 3, method="basic", confidence_level=0.8)
+
+
+@pytest.mark.parametrize("labels", [("control", "Treatment"), ("5", "10")])
+@pytest.mark.parametrize("step", [1, -1])
+def test_compare_goes_by_sorted_labels(cli, labels, step):
+    arm = np.repeat(labels, 30)
+    found, _ = cli(table(x=SAMPLE[::step], arm=arm[::step]), "--compare arm")
+    assert found["value"] == pytest.approx(SAMPLE[30:].mean() - SAMPLE[:30].mean())
+    assert found["compare"] == {"column": "arm", "first": labels[0], "second": labels[1]}
+
+
+def test_the_text_says_which_minus_which(cli, capsys):
+    Path("d.csv").write_text(table(x=SAMPLE, arm=np.tile(["b", "a"], 30)))
+    assert main(["bootstrap", "d.csv", "--column", "x", "--compare", "arm", "--seed", "1"]) == 0
+    assert capsys.readouterr().out.startswith("mean of 'x', 'b' minus 'a' (60 rows)\n")
+
+
+def test_arms_are_independent_samples_with_their_own_designs(cli):
+    found, _ = cli(
+        table(x=SAMPLE, arm=np.repeat([0, 1], 30), user=USER, site=USER % 2),
+        "--compare arm --clusters user --strata site",
+    )
+    halves = lambda x: (x[:30], x[30:])
+    design = {"clusters": halves(USER), "strata": halves(USER % 2), "paired": False}
+    assert same(found, halves(SAMPLE), lambda a, b: b.mean() - a.mean(), **design)
+
+
+def test_clusters_in_both_arms_stay_whole(cli):
+    """Users differ hugely, but each gains about 1: splitting them would lose that."""
+    user, arm = np.arange(60) // 2, np.arange(60) % 2
+    content = table(x=1000 * user + arm + SAMPLE / 100, arm=arm, user=user)
+    found, _ = cli(content, "--compare arm --clusters user")
+    assert found["value"] == pytest.approx(1, abs=0.02) and found["standard_error"] < 0.01
+
+
+@pytest.mark.parametrize("statistic", ["mean", "p90", "max"])
+def test_resamples_that_miss_an_arm_are_reported(cli, statistic):
+    content = table(x=SAMPLE[:8], arm="abaaaaab", user=np.arange(8) // 2)
+    found, err = cli(content, f"--compare arm --clusters user --statistic {statistic}")
+    assert f"left out {200 - found['n_resamples']} resamples" in err
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "says"),
+    [
+        ("abcdefgh", "--compare g", "has 8: 'a', 'b', 'c', 'd', 'e', 'f' and 2 more"),
+        ("aaaaaaaa", "--compare g", "has 1: 'a'"),
+        ("aaaaaaab", "--compare g", "arm 'b' has 1 value"),
+        ("aa bbbbb", "--compare g", "row 4: 'g' has a missing value"),
+        ("aaaaaaaa", "--clusters g", "has 1 cluster"),
+        ("aaabbbbb", "--strata g --clusters user", "row 5: cluster '1' lies in several strata"),
+        ("aaaabbbb", "--strata site", "--strata 'site' is not a column"),
+    ],
+)
+def test_a_faulty_design_gets_a_message(cli, labels, flags, says):
+    found, err = cli(table(x=SAMPLE[:8], g=labels, user=np.arange(8) // 2), flags)
+    assert found is None and says in err
+
+
+def test_doubtful_labels_get_a_warning(cli):
+    found, err = cli(table(x=SAMPLE[:6], g=["NA", "NA", "eu", "eu", "EU", "EU"]), "--strata g")
+    assert found["strata"]["count"] == 3 and "'NA'" in err and "only in case" in err
+
+
+def test_plot(cli):
+    pytest.importorskip("matplotlib")
+    assert cli(CLEAN.replace("x", "$x^$"), "--plot out.svg", column="$x^$")[0]
+    assert "mean of '$x^$'" in Path("out.svg").read_text(encoding="utf-8")
+
+
+def test_plot_never_overwrites_the_input(cli):
+    assert "overwrite" in cli(CLEAN, "--plot ./data.svg", name="data.svg")[1]
+    Path("link.svg").hardlink_to("data.svg")
+    assert "overwrite" in cli(None, "--plot link.svg", name="data.svg")[1]
+    assert Path("data.svg").read_text() == CLEAN
