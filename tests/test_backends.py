@@ -11,7 +11,8 @@ from mcxp._backends import choose
 def test_importing_loads_nothing_optional():
     code = """
         import mcxp
-        print([m for m in ("jax", "cupy", "scipy", "llvmlite", "matplotlib", "dask") if m in sys.modules])
+        optional = "jax", "cupy", "scipy", "llvmlite", "matplotlib", "dask"
+        print([m for m in optional if m in sys.modules])
     """
     assert output_of(code) == "[]"
 

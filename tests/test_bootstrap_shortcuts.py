@@ -30,6 +30,9 @@ SUMS = [
     lambda m: np.concatenate(
         [m.std(axis=0), np.corrcoef(m, rowvar=False)[0, 1:], (m.T @ m).ravel()]
     ),
+    lambda x: np.mean(x / x.mean() * np.log(x / x.mean())),
+    lambda x: np.mean((x / x.mean()) ** 0.3 + np.sqrt(x * x.std())),
+    lambda x, y: np.polyfit(x, y, 1),
     lambda m, x: np.mean(np.abs(m @ [1.0, 2, 3] - x)),
 ]
 DESIGNS = {

@@ -65,6 +65,11 @@ def test_pi_counts_the_same_hits(device, n):
     assert_same_bits(mcxp.pi(n, rng=1, backend=device), mcxp.pi(n, rng=1))
 
 
+def test_both_coordinates_share_one_run_of_the_generator(host, launches):
+    mcxp.pi(1000, rng=1, backend=host)
+    assert launches[0].code.split("const bool easy")[1].count("__umulhi") in (19, 20)
+
+
 def test_replicates(device):
     assert_same_bits(*(mcxp.pi(3001, replicates=37, rng=1, backend=b) for b in (device, "numpy")))
 
@@ -202,6 +207,8 @@ OTHERS = {
         lambda a, b: (-a.astype(I64)).op("truncated_divide", 2),
         lambda a, b: -(a.astype(I64) // 2),
     ),
+    "float_remainder": (lambda a, b: a.op("float_remainder", b), np.fmod),
+    "lgamma": (lambda a, b: (a + 2).op("lgamma"), lambda a, b: scipy.special.gammaln(a + 2)),
     "muladd": (lambda a, b: a.op("muladd", b, a), lambda a, b: a * b + a),
     "fma": (lambda a, b: a.op("fma", b, a), lambda a, b: a * b + a),
     "log_positive": (lambda a, b: a.op("log_positive"), lambda a, b: np.log(a)),
@@ -245,7 +252,8 @@ def test_ufuncs(device, dtype):
         except (TypeError, ValueError):
             continue
         # Integers reach a function of floats by a cast, and are not traced to a variable power.
-        if "float" in dtype or (result.dtype.kind != "f" and f not in (np.power, np.reciprocal)):
+        to_float = any(x.kind == "f" for x in f.resolve_dtypes((*[a.dtype] * f.nin, None)))
+        if "float" in dtype or not (to_float or f in (np.power, np.reciprocal)):
             expected[f] = result
     found = on_kernel(device, lambda *args: [f(*args[: f.nin]) for f in expected], a, b)
     assert_all_close([f.__name__ for f in expected], found, expected.values())

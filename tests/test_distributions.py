@@ -224,3 +224,13 @@ def test_distributions_are_values():
 def test_bad_parameters(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+@pytest.mark.parametrize("size", [1, 16, 17, 300])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_choices_short_and_long(size, weighted):
+    weights = (np.arange(size) + 1.0) % 5 if weighted else np.ones(size)
+    p = weights / weights.sum()
+    drawn = sampled({"c": mcxp.Choice(range(size), p if weighted else None)}, 10**5, rng=1)["c"]
+    shares = np.bincount(drawn, minlength=size) / 10**5
+    assert np.all(abs(shares - p) <= 5 * np.sqrt(p * (1 - p) / 10**5))

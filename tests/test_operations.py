@@ -39,7 +39,24 @@ def wide_range(dtype, n=200_000):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
-    "name", "exp log sin cos tanh expm1 log1p log2 log10 sinh cosh arctan arcsin arccos tan".split()
+    "name",
+    [
+        "exp",
+        "log",
+        "sin",
+        "cos",
+        "tanh",
+        "expm1",
+        "log1p",
+        "log2",
+        "log10",
+        "sinh",
+        "cosh",
+        "arctan",
+        "arcsin",
+        "arccos",
+        "tan",
+    ],
 )
 def test_vector_functions_are_within_4_ulp(name, dtype):
     x, function = wide_range(dtype), getattr(np, name)
@@ -110,7 +127,8 @@ UNARY = [
 ]  # fmt: skip
 BINARY = [
     np.add, np.subtract, np.maximum, np.minimum, np.hypot, np.logaddexp,
-    lambda a, b: np.tanh(a) * b, lambda a, b: a / (1 + b * b), lambda a, b: np.where(a > b, a, 2 * b - a),
+    lambda a, b: np.tanh(a) * b, lambda a, b: a / (1 + b * b),
+    lambda a, b: np.where(a > b, a, 2 * b - a),
 ]  # fmt: skip
 EXPRESSIONS = st.recursive(
     st.integers(0, 2),

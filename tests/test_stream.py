@@ -20,7 +20,8 @@ from mcxp._random.stream import Stream, check_apart, stream_of
 KNOWN = np.array(
     [
         [0, 0, 0, 0, 0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8],
-        [2**64 - 1, 2**32 - 1, 2**32 - 1, 2**64 - 1, 0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
+        [2**64 - 1, 2**32 - 1, 2**32 - 1, 2**64 - 1,
+         0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
         [0x85A308D3243F6A88, 0x13198A2E, 0x03707344, 0x299F31D0A4093822,
          0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
         [0, 0, 0, 0x0123456789ABCDEF, 0xB850222E, 0xC58CB04B, 0x14A7A020, 0x7A84FFF9],  # cuRAND

@@ -53,25 +53,42 @@ def by_namespace(x, m, z):
 
 
 TRACED = [
-    in_place, path_by_assignment, masked_assignment, accumulated, by_namespace,
+    in_place,
+    path_by_assignment,
+    masked_assignment,
+    accumulated,
+    by_namespace,
     lambda x, m, z: x[:, 0] * x[:, -1] + x[..., [3, 1]].sum(axis=1) + m[:, 1, 2],
-    lambda x, m, z: np.stack([x.prod(1), x.min(1), x.max(-1), x.std(1, ddof=1), np.ptp(x, axis=1)], 1),
+    lambda x, m, z: np.stack(
+        [x.prod(1), x.min(1), x.max(-1), x.std(1, ddof=1), np.ptp(x, axis=1)], 1
+    ),
     lambda x, m, z: np.hstack([np.cumprod(x, 1), np.diff(x, axis=1, prepend=0), np.roll(x, 2, 1)]),
     lambda x, m, z: np.column_stack([np.linalg.norm(x, axis=1), np.linalg.norm(x, 1, axis=1), z]),
     lambda x, m, z: (x @ MATRIX)[:, None, :] * m + (MATRIX.T @ x.T).T[:, None],
-    lambda x, m, z: m.sum(axis=1)[:, None] + np.cumsum(m, axis=1) + m.mean(axis=(1, 2), keepdims=True),
+    lambda x, m, z: (
+        m.sum(axis=1)[:, None] + np.cumsum(m, axis=1) + m.mean(axis=(1, 2), keepdims=True)
+    ),
     lambda x, m, z: m.reshape(len(m), -1)[:, ::2] + (m.mT @ m)[:, 0] + m.T[:, 1].T,
     lambda x, m, z: np.einsum("ij,jk,ik->i", x, MATRIX @ MATRIX.T, x) + x.dot(np.ones(5)),
-    lambda x, m, z: np.stack([x.argmax(1), (x > 0).sum(1), np.count_nonzero(m > 0.5, axis=(1, 2))], 1),
-    lambda x, m, z: np.stack([(x > 1).any(axis=1), np.all(m < 0.9, axis=(1, 2)), np.isin(z // 1, [0, 2])], 1),
+    lambda x, m, z: np.stack(
+        [x.argmax(1), (x > 0).sum(1), np.count_nonzero(m > 0.5, axis=(1, 2))], 1
+    ),
+    lambda x, m, z: np.stack(
+        [(x > 1).any(axis=1), np.all(m < 0.9, axis=(1, 2)), np.isin(z // 1, [0, 2])], 1
+    ),
     lambda x, m, z: np.median(x, axis=1) + np.percentile(x, 90, axis=1) + np.sort(x)[:, 1],
-    lambda x, m, z: np.interp(x, [-1, 0, 0.5, 2], [3, 1, 4, 1], right=9) + np.digitize(x, [-1, 0, 1]),
-    lambda x, m, z: np.select([z < -1, z < 1], [1, z], 5) + np.round(z, 1) + np.polyval([1, 2, 3], z),
+    lambda x, m, z: (
+        np.interp(x, [-1, 0, 0.5, 2], [3, 1, 4, 1], right=9) + np.digitize(x, [-1, 0, 1])
+    ),
+    lambda x, m, z: (
+        np.select([z < -1, z < 1], [1, z], 5) + np.round(z, 1) + np.polyval([1, 2, 3], z)
+    ),
     lambda x, m, z: np.average(x, axis=1, weights=[1, 2, 3, 4, 5]) + np.maximum.reduce(x, axis=1),
     lambda x, m, z: np.concatenate([np.ones((len(x), 1)), x], axis=1) * np.exp(np.arange(6) / 9),
     lambda x, m, z: sum(a * b for a, b in zip(x.T, [1, 2, 3, 4, 5], strict=True)) + np.sinc(z),
+    lambda x, m, z: np.trapezoid(x, [0, 1, 3, 4, 8]) + np.trapezoid(m > 0.5, dx=2, axis=1)[:, 0],
     lambda x, m, z: np.take(x, 2, axis=1) * (z * 2).astype(int) + np.nan_to_num(z**0.5),
-]  # fmt: skip
+]
 
 
 def outputs_and_expected(model, backend="numpy", n=301):
@@ -142,20 +159,15 @@ def test_called_models_get_the_backends_arrays(backend):
 
 
 def test_closures_are_read_on_every_call_and_compile_once():
-    def values():
-        return [
-            mcxp.simulate(
-                lambda z, k: np.maximum(z - strike, 0) + k,
-                {"z": mcxp.Normal(strike, 1 + k), "k": k},
-                1000 + k,
-                rng=k,
-            ).value  # noqa: B023
-            for k, strike in enumerate([0, 1.5, 7])
-        ]
+    def value(k, strike):
+        inputs = {"z": mcxp.Normal(strike, 1 + k), "k": k}
+        return mcxp.simulate(
+            lambda z, k: np.maximum(z - strike, 0) + k, inputs, 1000 + k, rng=k
+        ).value
 
     mcxp.simulate(lambda z, k: np.maximum(z - 0.25, 0) + k, Z | {"k": 1}, 100)
     before = set(cache._kernels)
-    assert values() == pytest.approx([0.4, 1.8, 3.2], abs=0.25)
+    assert list(map(value, range(3), [0, 1.5, 7])) == pytest.approx([0.4, 1.8, 3.2], abs=0.25)
     assert set(cache._kernels) == before
 
 

@@ -11,8 +11,8 @@ from ._estimators.integrate import integrate
 from ._estimators.model import ModelError
 from ._estimators.pi import pi
 from ._estimators.plan import Plan, plan
+from ._estimators.sample_size import sample_size
 from ._estimators.simulate import sample, simulate
-from ._estimators.stopping import sample_size
 from ._random.distributions import (
     Bernoulli,
     Choice,

@@ -84,7 +84,7 @@ class Backend(ABC):
     """An array library on one device. Making one loads nothing; `open` does."""
 
     #: Samples in a chunk of fused work, and in one call of a function that was not traced.
-    chunk, call_size = 2**16, 2**15
+    chunk, call_size = 2**16, 2**16
     xp: Any
 
     def __init__(self, name: str) -> None:

@@ -80,15 +80,15 @@ def _holder(data: Sequence[Any]) -> Any:
 def choose(request: Any, data: Sequence[Any] = (), remote: bool = False) -> list[Backend]:
     """The devices for a call, opened. If the work is `remote`, they need not exist here."""
     argument = "backend"
-    for fallback in (_default.get, lambda: _holder(data)):
-        request = fallback() if request is None else request
+    request = _default.get() if request is None else request
+    request = _holder(data) if request is None else request
     if request is None:
         request, argument = os.environ.get("MCXP_BACKEND") or "numpy", "MCXP_BACKEND"
     several = isinstance(request, list | tuple)
     devices = [_named(one, argument) for one in (request if several else [request])]
     if len({type(device) for device in devices}) != 1:
         raise ValueError(
-            f"backend={show(request)} must list devices of one library, such as ['cupy:0', 'cupy:1']"
+            f"backend={show(request)} must list one library's devices, as in ['cupy:0', 'cupy:1']"
         )
     for device in devices:
         try:

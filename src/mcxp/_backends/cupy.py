@@ -113,7 +113,7 @@ class CupyBackend(Backend):
         return cupy
 
     @cached_property
-    def xp(self) -> Any:  # type: ignore[override]
+    def xp(self) -> Any:
         import array_api_compat.cupy
 
         return array_api_compat.cupy

@@ -5,18 +5,53 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from .._fusion import Array, Code, Program
+from .._fusion import Array, Code, Program, Step
+from .._fusion.expand import expand
+from .._fusion.ops import LIBRARY_FUNCTIONS
 from .._fusion.replay import Replay
 from .base import Backend, BackendError, Kernel
 from .cache import compiled
 from .namespace import ReplayKernel
 
 _MAX_STEPS = 4000
+# 512-bit vectors double the speed, but JAX 0.10.2 then gets arctan wrong. So they serve only
+# kernels whose library functions are known to be sound.
+_WIDE = {"xla_cpu_prefer_vector_width": 512}
+_SOUND_WHEN_WIDE = {"exp", "log", "log_positive"}
+
+
+def _functions(code: Code) -> set[str]:
+    """The operations that XLA takes from its library."""
+    return {step.op for step in expand(code, "replay").steps} & LIBRARY_FUNCTIONS
+
+
+@cache
+def _wide_works(jax: Any) -> bool:
+    def there_and_back(*arrays: Array) -> list[Array]:
+        return [jax.numpy.log(jax.numpy.exp(x) + 1) for x in arrays]
+
+    x = np.linspace(-3, 3, 100)
+    try:
+        found = jax.jit(there_and_back, compiler_options=_WIDE)(x, x.astype(np.float32))
+    except jax.errors.JaxRuntimeError:  # this release lacks the option
+        return False
+    return bool(np.allclose(found, np.logaddexp(x, 0), atol=1e-5))
+
+
+class _XlaReplay(Replay):
+    def _over_rows(self, x: Array) -> Array:
+        # Padding is zero already. Without this, XLA would merge the additions of a row's samples
+        # into the reduction, and run the generator once for each.
+        return self.xp.where(self._left() > 0, x, 0).sum(axis=3)
+
+    def _lookup(self, step: Step, table: Array, index: Array) -> Array:
+        place = table.at[index + (step.attr or 0)]
+        return place.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class _JitKernel(ReplayKernel):
@@ -30,7 +65,9 @@ class _JitKernel(ReplayKernel):
             tiles[-spare:, 0] = 0
         key = (self.program.code, rows, self.program.pack, self.program.points)
         with self.backend.scope():
-            return compiled(("jax", *key), lambda: self.backend.jit(*key))(tiles, arrays)
+            return compiled((self.backend.device.platform, *key), lambda: self.backend.jit(*key))(
+                tiles, arrays
+            )
 
 
 class JaxBackend(Backend):
@@ -87,27 +124,19 @@ class JaxBackend(Backend):
         jax, special = self.jax, self.special
 
         def kernel(tiles: Array, arrays: list[Array]) -> list[Array]:
-            replay = Replay(
-                jax.numpy,
-                arrays[0],
-                arrays[1],
-                arrays[2:],
-                tiles,
-                rows,
-                pack,
-                points,
-                special=special,
+            reals, integers, *tables = arrays
+            replay = _XlaReplay(
+                jax.numpy, reals, integers, tables, tiles, rows, pack, points, special=special
             )
             # On a GPU, float32 products would otherwise use TF32.
             with jax.default_matmul_precision("highest"), jax.numpy_dtype_promotion("standard"):
                 return replay.run(code)
 
-        return jax.jit(kernel)
+        wide = self.on_cpu and _functions(code) <= _SOUND_WHEN_WIDE and _wide_works(jax)
+        return jax.jit(kernel, compiler_options=_WIDE if wide else None)
 
     def load(self, program: Program) -> Kernel:
-        import os
-
-        budget = 2 ** int(os.environ.get("BU", 22)) if self.on_cpu else 2**30
+        budget = 2**23 if self.on_cpu else 2**30
         if len(program.code.steps) > _MAX_STEPS:
             why = "its operations would take too long to compile, so the graph is replayed"
             return ReplayKernel(self, program, why, budget // 4)

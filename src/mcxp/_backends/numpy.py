@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._fusion import Array, Program
-from .._fusion.llvm import render
+from .._fusion.llvm import Source, render
 from .._fusion.lower import TooLarge
 from .base import Backend, Kernel, cores
 from .cache import compiled
 from .namespace import ReplayKernel
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
+_SHORT_JOB = 48  # rows, up to which wide vectors would be mostly padding
 _local = threading.local()
 
 
@@ -49,21 +50,16 @@ def _host() -> _Host | None:
 class _Compiled:
     """Machine code, which lives as long as this object does."""
 
-    def __init__(self, host: _Host, program: Program) -> None:
-        llvm = host.llvm
-        text, self.scratch, self.stride = render(
-            program.code, program.pack, program.points, host.register_bytes
-        )
+    def __init__(self, host: _Host, source: Source) -> None:
+        llvm, (text, self.scratch, self.stride) = host.llvm, source
         # In a context of its own, so that its constants and types are freed with it.
         self.context = llvm.create_context()
         module = llvm.parse_assembly(text, self.context)
         module.verify()
         module.triple = llvm.get_process_triple()
         machine = llvm.Target.from_triple(module.triple).create_target_machine(
-            cpu=host.cpu, features=host.features, opt=int(os.environ.get("OPT", 2)), jit=True
+            cpu=host.cpu, features=host.features, opt=2, jit=True
         )
-        if os.environ.get("ASM"):
-            open(os.environ["ASM"], "w").write(machine.emit_assembly(llvm.parse_assembly(text)))
         self.engine = llvm.create_mcjit_compiler(module, machine)
         self.engine.finalize_object()
         self.function = _SIGNATURE(self.engine.get_function_address("kernel"))
@@ -71,6 +67,15 @@ class _Compiled:
     def __del__(self) -> None:
         if hasattr(self, "engine"):
             self.engine.close()  # before the context that holds its module
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large block, after which glibc stops handing smaller ones back to the system.
+
+    Otherwise every batch's temporaries are paged in anew, which can triple a run's time.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def _address(x: Array) -> int:
@@ -117,6 +122,7 @@ class NumpyBackend(Backend):
     xp = np
 
     def open(self) -> str:
+        _keep_freed_memory()
         host = _host()
         how = f"{8 * host.register_bytes}-bit vectors on {host.cpu}" if host else "no llvmlite"
         return f"NumPy {np.__version__}, {cores()} cores, {how}"
@@ -143,8 +149,10 @@ class NumpyBackend(Backend):
             return ReplayKernel(
                 self, program, "llvmlite is not installed, so the graph is replayed"
             )
-        key = ("llvm", program.code, program.pack, program.points)
+        short_jobs = program.span <= _SHORT_JOB * program.pack
+        key = (program.code, program.pack, program.points, host.register_bytes, short_jobs)
         try:
-            return _CompiledKernel(self, program, compiled(key, lambda: _Compiled(host, program)))
+            code = compiled(key, lambda: _Compiled(host, render(*key)))
+            return _CompiledKernel(self, program, code)
         except TooLarge as reason:
             return ReplayKernel(self, program, f"{reason}, so the graph is replayed")

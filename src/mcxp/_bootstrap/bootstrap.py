@@ -73,9 +73,10 @@ def _resample(
                         else "statistic"
                     )
                     raise ValueError(
-                        f"the {what} is NaN or infinite on resample {task[finite.argmin()]}, as happens "
-                        "when one misses a class or does not vary; give strata= to keep every class in "
-                        "each resample, or drop such resamples with nan_policy='omit'"
+                        f"the {what} is NaN or infinite on resample {task[finite.argmin()]}, as "
+                        "happens when one misses a class or does not vary; give strata= to keep "
+                        "every class in each resample, or drop such resamples with "
+                        "nan_policy='omit'"
                     )
                 values = values[finite]
             found.append(values)
@@ -168,7 +169,7 @@ def bootstrap(
     >>> result = bootstrap([3, 5, 7, 18, 43, 85, 91, 98, 100, 130], np.median, rng=1)
     >>> result.value, result.method
     (64.0, 'bca')
-    >>> table = {"clicks": [1, 0, 3, 2, 0, 1], "views": [9, 4, 20, 11, 6, 10], "user": list("aabbcd")}
+    >>> table = {"clicks": [1, 0, 3, 2, 0, 1], "views": [9, 4, 20, 11, 6, 10], "user": [*"aabbcd"]}
     >>> ratio = lambda clicks, views: clicks.sum() / views.sum()
     >>> round(bootstrap(table, ratio, clusters="user", rng=1).value, 4)
     0.1167

@@ -46,8 +46,8 @@ def _observe(
         raise
     if not np.isfinite(observed).all():
         raise ValueError(
-            f"the statistic of the data is {observed[~np.isfinite(observed)][0]}, so it has no interval; "
-            "check it for a division by zero, or data that do not vary"
+            f"the statistic of the data is {observed[~np.isfinite(observed)][0]}, so it has no "
+            "interval; check it for a division by zero, or data that do not vary"
         )
     return parts, observed
 

@@ -75,8 +75,9 @@ def _is_paired(columns: list[Column], paired: bool | None, in_frame: bool) -> bo
         paired = True
     if paired is None and equal:
         raise ValueError(
-            f"data has {len(columns)} samples of equal length; say paired=True if their rows belong "
-            "together, or paired=False if they are independent (for one table, pass np.array(rows))"
+            f"data has {len(columns)} samples of equal length; say paired=True if their rows "
+            "belong together, or paired=False if they are independent (for one table, pass "
+            "np.array(rows))"
         )
     if paired and not equal:
         raise ValueError(
@@ -103,7 +104,8 @@ def _labels_for(name: str, value: Any, samples: int, frame: dict[Any, Any] | Non
         return list(value)
     if samples > 1:
         raise ValueError(
-            f"{name} must be a tuple with labels (or None) for each of the {samples} unpaired samples"
+            f"{name} must be a tuple with labels (or None) for each of the {samples} unpaired "
+            "samples"
         )
     return [value]
 
@@ -116,8 +118,10 @@ def _complete_rows(columns: list[Column], omit: bool) -> Array | slice:
                 gaps.append(where.reshape(len(where), -1).any(axis=1))
                 if not omit:
                     raise ValueError(
-                        f"{column.name} has {where.sum():,} {kind} value{'s' * int(where.sum() > 1)}, the first "
-                        f"in row {gaps[-1].argmax()}; fill them in, or drop their rows with nan_policy='omit'"
+                        f"{column.name} has {where.sum():,} {kind} "
+                        f"value{'s' * int(where.sum() > 1)}, the first in row "
+                        f"{gaps[-1].argmax()}; fill them in, or drop their rows with "
+                        "nan_policy='omit'"
                     )
     return ~np.any(gaps, axis=0) if gaps else slice(None)
 

@@ -12,7 +12,7 @@ from .._fusion import Array
 
 
 class Urns(NamedTuple):
-    """A resample takes ``draws[h]`` units at random from the ``size[h]`` that start at ``first[h]``."""
+    """A resample takes ``draws[h]`` units at random from the ``size[h]`` from ``first[h]`` on."""
 
     first: Array
     size: Array
@@ -44,9 +44,8 @@ class Design:
     def of(cls, rows: int, strata: Array | None, clusters: Array | None, block: int) -> Design:
         """From labels coded as 0, 1, …"""
         if block >= rows:
-            raise ValueError(
-                f"block_length={block} must be below the {rows} rows; try {max(round(rows ** (1 / 3)), 1)}"
-            )
+            usual = max(round(rows ** (1 / 3)), 1)
+            raise ValueError(f"block_length={block} must be below the {rows} rows; try {usual}")
         units = rows if clusters is None else int(clusters.max()) + 1
         if units < 2:
             raise ValueError("clusters has one label; at least 2 clusters are needed")
@@ -58,8 +57,8 @@ class Design:
             home[clusters] = strata
             if (strays := home[clusters] != strata).any():
                 raise ValueError(
-                    f"the cluster of row {strays.argmax()} lies in several strata; if labels restart "
-                    "in each stratum, make them unique, and otherwise leave strata out"
+                    f"the cluster of row {strays.argmax()} lies in several strata; if labels "
+                    "restart in each stratum, make them unique, and otherwise leave strata out"
                 )
         if (sizes := np.bincount(home)).max() < 2:
             raise ValueError(

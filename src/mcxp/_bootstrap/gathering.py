@@ -22,6 +22,7 @@ from . import indices
 from .design import Urns
 
 _DRAWS_PER_CATEGORY = 256  # what one category of a multinomial costs
+_CACHED_VALUES = 2**15
 _TINY_URN, _MAX_DISTINCT, _MAX_LAUNCH = 64, 4096, 2**21
 
 
@@ -47,7 +48,7 @@ def _distinct(rows: Array, most: int) -> tuple[Array, Array] | None:
 
 
 class _Split(NamedTuple):
-    """An urn whose draws a multinomial shares out: over ``rows``, or over blocks and a remainder."""
+    """An urn whose draws a multinomial shares out: over ``rows``, or blocks and a remainder."""
 
     draws: int
     weights: Array
@@ -57,11 +58,7 @@ class _Split(NamedTuple):
 class Gathering:
     def __init__(self, table: Array, urns: Urns, entropy: list[int]) -> None:
         self.table, self.entropy, width = table, entropy, table.shape[1]
-        import os
-
-        self.block = (
-            1 << min(max(2 ** int(os.environ.get("BL", 15)) // width, 256), 4096).bit_length() - 1
-        )
+        self.block = 1 << min(max(_CACHED_VALUES // width, 256), 4096).bit_length() - 1
         self.splits: list[_Split] = []
         direct, starts, rests = urns.draws > 0, [np.zeros(0, int)], []
         for h in np.flatnonzero(urns.draws >= 2 * _DRAWS_PER_CATEGORY):
@@ -94,8 +91,9 @@ class Gathering:
             *np.concatenate([np.array(self.direct), np.array(rests, int).reshape(-1, 3).T], axis=1)
         )
         draws = len(self.starts) * self.block + int(self.single.draws.sum() + self.tiny.draws.sum())
-        self.jobs = 1 + len(self.single.first) + sum(len(split.weights) for split in self.splits)
-        self.cost = (draws + _DRAWS_PER_CATEGORY * self.jobs) * (3.0 + width)
+        categories = sum(len(split.weights) for split in self.splits)
+        self.jobs = 1 + len(self.single.first) + categories
+        self.cost = (draws + _DRAWS_PER_CATEGORY * categories + 16 * self.jobs) * (3.0 + width)
         # Resamples that share a generator; they also share each block while it is in the cache.
         self.group = (
             1

@@ -67,7 +67,7 @@ def from_each(stream: Stream, urns: Urns) -> tuple[Array, int]:
 
 
 def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
-    """Jobs for `draws` (urn, resample or 1), urn by urn, so that an urn's data stay in the cache."""
+    """Jobs for `draws` (urn, resample or 1), urn by urn, so that its data stay in the cache."""
     jobs = np.empty((len(first), len(resamples), 5), np.int64)
     jobs[..., 0], jobs[..., 1] = draws, np.arange(len(first))[:, None] << 32
     jobs[..., 2] = np.arange(resamples.start, resamples.stop)

@@ -19,7 +19,7 @@ from .statistic import Part, Statistic
 
 _INNER_RESAMPLES = 50  # of each resample, for a studentized interval
 _EXACT_JACKKNIFE, _JACKKNIFE_GROUPS = 2000, 256
-_VALUES_PER_BATCH = 4  # times the backend's `call_size`
+_VALUES_PER_BATCH = 2  # times the backend's `call_size`
 
 
 class _OnDevice:

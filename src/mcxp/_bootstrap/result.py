@@ -31,8 +31,8 @@ def ends(
     low, high = interval(replicates, used, level, alternative)
     if used == "studentized" and not np.isfinite([low, high]).all() and alternative == "two-sided":
         check.warn(
-            "many resamples have a standard error of zero, so the studentized interval is unbounded; "
-            "use method='bca'",
+            "many resamples have a standard error of zero, so the studentized interval is "
+            "unbounded; use method='bca'",
             check.DegenerateDataWarning,
         )
     return ConfidenceInterval(frozen(low.reshape(shape)), frozen(high.reshape(shape))), used

@@ -18,16 +18,24 @@ _MAX_TERMS = 64
 
 
 class _Split(NamedTuple):
-    """``base`` plus each term's rows times its factor. ``whole`` is the value itself."""
+    """``base`` plus each term's rows times its factor. ``whole`` is the value itself.
+
+    If it is also ``base`` times a function of the totals, as x / x.mean() is, that is ``ratio``.
+    """
 
     whole: Node
     base: Node
     terms: list[tuple[Array, Array]]
     by_row: bool
+    ratio: Array = None
 
 
 def _flat(node: Node) -> Array:
     return Traced(node, (node.size,))
+
+
+def _one() -> Array:
+    return _flat(vector(np.ones(1)))
 
 
 def _product(a: _Split, b: _Split) -> list[tuple[Array, Array]]:
@@ -37,11 +45,21 @@ def _product(a: _Split, b: _Split) -> list[tuple[Array, Array]]:
 
 
 def _of_totals(whole: Node, base: Node) -> _Split:
-    one = _flat(vector(np.ones(1)))
-    return _Split(whole, base, [(one, _flat(whole).astype(F64) - _flat(base).astype(F64))], False)
+    now, before = _flat(whole).astype(F64), _flat(base).astype(F64)
+    return _Split(whole, base, [(_one(), now - before)], False, now / before)
 
 
-def _mixed_terms(step: Step, args: list[_Split]) -> list[tuple[Array, Array]]:
+def _ratio(step: Step, args: list[_Split]) -> Array:
+    """The factor by which the totals scale this step, or None if they do more than that."""
+    ratios = [a.ratio for a in args]
+    if step.op == "power" and ratios[0] is not None and not (args[1].terms or args[1].by_row):
+        return ratios[0] ** _flat(args[1].base)
+    if step.op in ("multiply", "divide", "sqrt") and all(x is not None for x in ratios):
+        return getattr(np, step.op)(*ratios)
+    return None
+
+
+def _mixed_terms(step: Step, base: Node, args: list[_Split]) -> list[tuple[Array, Array]]:
     *_, last = args
     if step.op in ("add", "subtract", "negative"):
         sign = 1.0 if step.op == "add" else -1.0
@@ -54,6 +72,10 @@ def _mixed_terms(step: Step, args: list[_Split]) -> list[tuple[Array, Array]]:
         return [(rows / _flat(last.base), factor) for rows, factor in args[0].terms]
     if step.op == "divide" and not last.by_row:
         return _product(args[0], _of_totals(*((1 / _flat(x)).node for x in last[:2])))
+    if step.op == "log" and last.ratio is not None:
+        return [(_one(), np.log(last.ratio))]
+    if step.op in ("power", "sqrt") and (ratio := _ratio(step, args)) is not None:
+        return [(_flat(base), ratio - 1)]
     if step.op == "where" and not args[0].terms:
         chosen = _flat(args[0].base)
         return [
@@ -74,8 +96,8 @@ def separate(node: Node) -> tuple[Node, list[tuple[Node, Array]]]:
         args = [splits[i] for i in step.args]
         value = values[step.attr] if step.op in ("param", "table") else None
         whole, base = (
-            Node(step.op, step.dtype, [a[k] for a in args], step.attr, step.size, value)
-            for k in (0, 1)
+            Node(step.op, step.dtype, operands, step.attr, step.size, value)
+            for operands in ([a.whole for a in args], [a.base for a in args])
         )
         by_row = any(a.by_row for a in args) or (step.op == "input" and step.attr[0] == "column")
         if step.op == "input" and not by_row:
@@ -83,11 +105,11 @@ def separate(node: Node) -> tuple[Node, list[tuple[Node, Array]]]:
                 _of_totals(whole, Node("input", F64, (), ("observed", step.attr[1]), step.size))
             )
         elif not any(a.terms for a in args):
-            splits.append(_Split(whole, whole, [], by_row))
+            splits.append(_Split(whole, whole, [], by_row, _one()))
         elif not by_row:
             splits.append(_of_totals(whole, base))
-        elif len(terms := _mixed_terms(step, args)) <= _MAX_TERMS:
-            splits.append(_Split(whole, base, terms, True))
+        elif len(terms := _mixed_terms(step, base, args)) <= _MAX_TERMS:
+            splits.append(_Split(whole, base, terms, True, _ratio(step, args)))
         else:
             raise Untraceable("it takes too high a power of rows combined with a total")
     return splits[-1].base, [(rows.node, factor) for rows, factor in splits[-1].terms]

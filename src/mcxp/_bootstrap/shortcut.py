@@ -34,8 +34,8 @@ class Resampler(NamedTuple):
     function: Callable[[range], Array]
     why_not_fused: str | None
 
-    def __call__(self, resamples: range) -> Array:
-        return self.function(resamples)
+    def __call__(self, task: range) -> Array:
+        return self.function(task)
 
 
 def _rows(formula: Formula, k: int, columns: Sequence[Array], observed: dict[Any, Array]) -> Array:
@@ -145,7 +145,7 @@ class Shortcut:
             yield (
                 part._replace(values=self.values({sample: part.values}))
                 for part in source.deletions()
-            )  # noqa: B023
+            )
 
     def bind(self, backend: Backend) -> Resampler:
         if self.studentized:

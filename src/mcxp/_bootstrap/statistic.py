@@ -112,7 +112,7 @@ class Statistic:
         return values
 
     def batch(self, arrays: Sequence[Any], parts: tuple[Part, ...], count: int) -> Array:
-        """The values (resample, value) for arrays with `count` resamples on the next to last axis."""
+        """The values (resample, value) for `count` resamples on the next to last axis."""
         found, values = self.parts(arrays)
         if found != tuple(Part(part.name, (*part.shape, count)) for part in parts):
             expected = [(*part.shape, count) for part in parts]
@@ -147,12 +147,12 @@ def _numbers(value: Any) -> Array:
     if isinstance(value, tuple | list):
         value = [_numbers(x) for x in value]
     array = (
-        value.astype(float).filled(np.nan)
+        np.ma.filled(value.astype(float), np.nan)
         if isinstance(value, np.ma.MaskedArray)
         else to_host(value)
     )
     if array.dtype.kind not in "biuf":
         raise TypeError(
-            f"the statistic returned {show(value)}; return a real number, an array or a dict of them"
+            f"the statistic returned {show(value)}; return real numbers, or a dict of them"
         )
     return array.astype(float, copy=False)

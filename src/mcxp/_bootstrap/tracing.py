@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ _FROZEN_LENGTH_ROWS = 2000  # from here on, n - 1 for n in a constant is lost in
 class Leaf(NamedTuple):
     """The sum of a graph over a sample's rows or, with ``q``, its quantile.
 
-    The graph's inputs are ("column", k) and, for earlier leaves on the original data, ("observed", k).
+    The graph's inputs are ("column", k) and, for earlier leaves of the data, ("observed", k).
     """
 
     sample: int
@@ -203,8 +203,7 @@ def trace(
             step.op, step.dtype, value=formula.values[step.attr]
         )
 
-    code, values = freeze(thaw(formula.code, bind))
-    return formula._replace(code=code, values=values)
+    return Formula(formula.leaves, formula.parts, *freeze(thaw(formula.code, bind)))
 
 
 def _of_count(values: Sequence[Any], lengths: list[int], count: Array) -> Node | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._backends import Backend, to_host
-from .._fusion import Array, DType, Program, Untraceable
+from .._fusion import Array, Program, Untraceable
 from .._fusion.closure import digest, numbers_of
 from .._random.stream import pack_for
 from .._run.ladder import Cuts, Task
@@ -85,7 +85,7 @@ class _WithGraph(Experiment):
             sums = [node for k, values in each for node in moments.sums(values, k)]
         program = Program.of(sums, 0, self.pack, slices.size if self.uniform else 1)
         # Chunks shrink for heavy models and large batches, so that a run can stop promptly.
-        groups, most = replicates * slices.count, backend.chunk
+        groups, most = replicates * slices.number, backend.chunk
         room = most * _OPERATIONS_PER_CHUNK / program.cost
         chunk = power_of_two(room * min(1, 64 / groups), power_of_two(room, 64, most // 64), most)
         cuts = Cuts.of(chunk, replicates * points * moments.width)
@@ -99,9 +99,9 @@ class _WithGraph(Experiment):
         else:
             values = [y for at_point in self.traced.each(self.draws) for y in at_point]
         drawer = Drawer(backend, values, self.pack, slices.size)
-        for piece in blocks(*task, max(drawer.block // slices.count, self.pack)):
-            groups = range(piece.groups.start * slices.count, piece.groups.stop * slices.count)
-            shape = (len(piece.groups), slices.count, piece.stop - piece.start, slices.size, -1)
+        for piece in blocks(*task, max(drawer.block // slices.number, self.pack)):
+            groups = range(piece.groups.start * slices.number, piece.groups.stop * slices.number)
+            shape = (len(piece.groups), slices.number, piece.stop - piece.start, slices.size, -1)
             arrays = [
                 to_host(x).reshape(shape) for x in drawer(piece.start, piece.stop, groups, slices)
             ]

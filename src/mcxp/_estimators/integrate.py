@@ -12,7 +12,8 @@ from array_api_compat import array_namespace
 from .. import _checks as check
 from .._backends import to_host
 from .._fusion import Array
-from .._random.distributions import Distribution, Uniform
+from .._random.base import Distribution
+from .._random.distributions import Uniform
 from .._random.stream import Stream
 from .model import Model
 from .options import Options, RunOptions
@@ -55,7 +56,10 @@ class _Weighted:
         weight = xp.prod(
             xp.reshape((1 + abs(x - origin) * infinite) ** 2, (x.shape[0], -1)), axis=1
         )
-        times = lambda y: y * weight[(..., *[None] * (len(getattr(y, "shape", ())) - 1))]
+
+        def times(y: Array) -> Array:
+            return y * weight[(..., *[None] * (len(getattr(y, "shape", ())) - 1))]
+
         y = self.f(x)
         return (
             {name: times(part) for name, part in y.items()} if isinstance(y, Mapping) else times(y)
@@ -70,9 +74,7 @@ def _limits(name: str, value: Any) -> Array:
         or not limits.size
         or np.isnan(limits).any()
     ):
-        raise ValueError(
-            f"{name}={check.show(value)} must be a number, or a sequence with one for each dimension"
-        )
+        raise ValueError(f"{name}={check.show(value)} must be a number, or one for each dimension")
     return limits.astype(float)
 
 

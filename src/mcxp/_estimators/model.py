@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from .. import _checks as check
 from .._backends import to_host
 from .._fusion import F32, F64, Array, DType, Traced
-from .._random.distributions import Distribution
+from .._random.base import Distribution
 from .._random.from_scipy import FromScipy, is_scipy
 from .._random.stream import Stream, check_apart
 
@@ -88,8 +89,9 @@ def _checked_sweep(sweep: Any) -> dict[str, list[Any]]:
             raise ValueError(f"sweep[{name!r}] is empty; give it at least one value")
         if not all(x is None or isinstance(x, int | float | str) for x in result[name]):
             raise TypeError(
-                f"sweep[{name!r}]={check.show(result[name])} must hold numbers or strings; to vary a "
-                "distribution, sweep its parameter and apply it in the model, as in mean + sd * z"
+                f"sweep[{name!r}]={check.show(result[name])} must hold numbers or strings; to "
+                "vary a distribution, sweep its parameter and apply it in the model, as in mean "
+                "+ sd * z"
             )
     check.fits("the sweep", math.prod(map(len, result.values())), _MAX_POINTS, "use fewer points")
     return result
@@ -111,6 +113,9 @@ def _positional(function: Callable[..., Any], names: list[str]) -> tuple[str, ..
             f"the model takes {signature} but the inputs are {names} ({error}); "
             "name each input after one of the model's parameters"
         ) from None
+    if isinstance(function, FunctionType):  # a plain function is faster to call by position
+        leading = function.__code__.co_varnames[: function.__code__.co_argcount][: len(names)]
+        return leading if set(leading) == set(names) else only
     return only
 
 
@@ -153,26 +158,24 @@ class Model:
 
     def call(self, random: Mapping[str, Any], point: int) -> dict[Any, Any]:
         """The outputs by name, which is None for a lone one."""
-        fixed = {name: _protected(value) for name, value in self.constants.items()} | self.point(
-            point
-        )
+        fixed = {name: _protected(value) for name, value in self.constants.items()}
+        fixed |= self.point(point)
         if self.vectorized:
             return _named(self._apply({**random, **fixed}))
-        columns = [list(x) if x.ndim > 1 else x.tolist() for x in map(_own_copy, random.values())]
-        rows = [
-            self._apply(dict(zip(random, row, strict=True), **fixed))
-            for row in zip(*columns, strict=True)
-        ]
+        copies = {name: np.array(to_host(x)) for name, x in random.items()}
+        columns = {name: x if x.ndim > 1 else x.tolist() for name, x in copies.items()}
+        columns |= {name: itertools.repeat(value) for name, value in fixed.items()}
+        if len(self.positional) == len(columns):
+            rows = list(map(self.function, *(columns[name] for name in self.positional)))
+        else:
+            each = zip(*columns.values(), strict=False)
+            rows = [self._apply(dict(zip(columns, row, strict=True))) for row in each]
         return dict(_gathered(rows))
 
     def _apply(self, arguments: dict[str, Any]) -> Any:
         if self.positional:
             return self.function(*[arguments.pop(name) for name in self.positional], **arguments)
         return self.function(**arguments)
-
-
-def _own_copy(x: Array) -> Array:
-    return np.array(to_host(x))
 
 
 def _protected(value: Any) -> Any:

@@ -67,7 +67,8 @@ class Options:
         )
         if tolerance is not None and n is not None:
             raise ValueError(
-                f"n={check.show(n)} and a tolerance conflict; give one, or bound the run with max_n="
+                f"n={check.show(n)} and a tolerance conflict; give one, or bound the run with "
+                "max_n="
             )
         if replicates is not None and n is None:
             raise ValueError(

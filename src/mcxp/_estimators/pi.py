@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from .._fusion import I64, Array, Macro, kernel
-from .._random.distributions import Distribution
+from .._random.base import Distribution
 from .._random.stream import Stream
 from .._stats.estimate import Estimate
 from .model import Model

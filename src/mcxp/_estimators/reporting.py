@@ -167,7 +167,8 @@ def _kept(sampling: Sampling, count: int) -> list[Array]:
         0, min([count, *(piece.start for piece, _, _ in sampling.kept)]), range(sampling.replicates)
     )
     again = sampling.experiment.outputs(sampling.sampler, sampling.options.placement.local, missing)
-    moments, arrays = sampling.moments, []
+    moments = sampling.moments
+    arrays: list[Array] = []
     for piece, point, values in itertools.chain(sampling.kept, again if missing.stop else ()):
         for k, (output, y) in enumerate(zip(moments.outputs, values, strict=True)):
             y = y if moments.factor == 1 else y * moments.factor

@@ -73,7 +73,7 @@ class Journal:
                 raise self.file.refusal(
                     f"belongs to a run with other {what}".replace("other model", "another model")
                 )
-        if not agree(*(_flat(x) for x in (saved.probe, self.probe)), tolerance):
+        if not agree(_flat(saved.probe), _flat(self.probe), tolerance):
             raise self.file.refusal("belongs to a run with another model")
 
     def _saved(self, tally: Tally) -> Saved:

@@ -5,16 +5,14 @@ A sampler is what travels to workers. A task's result has the axes (job, group, 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends import Backend, Kernel, to_host
-from .._fusion import BOOL, F64, I64, Array, Program, Traced, kernel
+from .._fusion import BOOL, F64, I64, Array, Program, kernel
 from .._random.stream import pack_for
 from .._run.ladder import Cuts, Task
 from .._stats.moments import Moments
@@ -23,13 +21,13 @@ from .trial import checked_outputs
 
 _POINT = 3  # the word of a job's record that has its slice's first point
 _SUMS_PER_SLICE = 1024  # so that a sweep's running sums stay in the fastest cache
-VALUES_PER_CALL = 2**5  # times the backend's `call_size`
+VALUES_PER_CALL = 2**4  # times the backend's `call_size`
 
 
 class Slices(NamedTuple):
-    """A sweep in `count` slices of `size` points. The last repeats the final point to fill up."""
+    """A sweep in `number` slices of `size` points. The last repeats the final point to fill up."""
 
-    count: int
+    number: int
     size: int
 
     @classmethod
@@ -44,10 +42,13 @@ class Slices(NamedTuple):
         return np.minimum(kernel.job(_POINT, I64) + kernel.point(), points - 1)
 
 
-def records(edges: Array, groups: range, pack: int, slices: Slices = Slices(1, 1)) -> Array:  # noqa: B008
+_UNSLICED = Slices(1, 1)
+
+
+def records(edges: Array, groups: range, pack: int, slices: Slices = _UNSLICED) -> Array:
     """The jobs between `edges` for each group, groups varying fastest."""
     jobs = np.empty((len(edges) - 1, len(groups), 4), np.int64)
-    replicate, part = np.divmod(np.arange(groups.start, groups.stop), slices.count)
+    replicate, part = np.divmod(np.arange(groups.start, groups.stop), slices.number)
     jobs[..., 0], jobs[..., 1] = (edges[1:] - edges[:-1])[:, None], edges[:-1, None] // pack
     jobs[..., 2], jobs[..., _POINT] = replicate, part * slices.size
     return jobs.reshape(-1, 4)
@@ -70,8 +71,8 @@ class Drawer:
         self.block = power_of_two(most * VALUES_PER_CALL / program.width, pack, most)
 
     def __call__(
-        self, start: int, stop: int, groups: range, slices: Slices = Slices(1, 1)
-    ) -> list[Array]:  # noqa: B008
+        self, start: int, stop: int, groups: range, slices: Slices = _UNSLICED
+    ) -> list[Array]:
         """Arrays with the axes (group and sample, point and element)."""
         xp, count = self.backend.xp, stop - start
         stored = self.kernel.stores(records(np.array([start, stop]), groups, self.pack, slices))

@@ -83,7 +83,7 @@ class Sampling:
         cuts, slices = self.sampler.cuts, self.sampler.slices
         tasks = Tasks(
             cuts,
-            self.replicates * slices.count,
+            self.replicates * slices.number,
             slices.size * self.moments.width,
             self.tally.n,
             limit,
@@ -129,7 +129,7 @@ class Sampling:
     def _running_sums(
         self, results: Iterator[tuple[Task, Array]], groups: int
     ) -> Iterator[tuple[Array, Array]]:
-        """Sample counts with the sums so far (count, replicate, point, sum), once all groups have them."""
+        """Sample counts with the sums so far (count, replicate, point, sum) of all groups."""
         parts, (_, points, width) = [], self.tally.sums[-1].shape
         for task, (sums, kept) in results:
             parts.append(sums)
@@ -199,8 +199,9 @@ class Sampling:
                     shown = ", ".join(
                         f"{name}={show(np.asarray(x).tolist())}" for name, x in inputs.items()
                     )
+                    named = "" if output.name is None else f" {output.name!r}"
                     raise ModelError(
-                        f"the model's output{'' if output.name is None else f' {output.name!r}'} is "
+                        f"the model's output{named} is "
                         f"{str(y[tuple(bad[0])]).replace('nan', 'NaN')} at sample {sample:,} (seed "
                         f"{self.options.seed}), for the inputs {shown}; make the model finite "
                         "there, or leave such samples out with nan_policy='omit'"

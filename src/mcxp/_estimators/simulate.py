@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
-import numpy as np
-
 from .. import _checks as check
 from .._backends import choose
 from .._fusion import Array
@@ -95,7 +93,7 @@ def simulate(
 
     Examples
     --------
-    >>> import mcxp
+    >>> import numpy as np, mcxp
     >>> def profit(demand, stock):
     ...     return 100 * np.minimum(demand, stock) - 30 * stock
     >>> inputs = {"demand": mcxp.LogNormal(mean=50, sd=20), "stock": 50}

@@ -110,85 +110,26 @@ def verdict(
     def mostly(doubt: Any) -> bool:
         return any((doubt(s).mean(axis=0) > 0.5).any() for s in summaries)
 
-    if (
-        tolerance is not None
-        and ended != "interrupted"
-        and all(tolerance.met(s).all() for s in summaries)
-    ):
-        if ended != "max_time":
-            return "tolerance", None
+    cut_short = ended in ("max_time", "interrupted")
+    if tolerance and not cut_short and all(tolerance.met(s).all() for s in summaries):
+        return "tolerance", None
     advice = tolerance.advice(summaries, n) if tolerance else ""
-    if ended in ("max_time", "interrupted"):
+    if cut_short:
         return ended, f"The run stopped at {ended} after {n:,} samples. {advice}"
     if mostly(unvaried):
         return "no_variation", (
             f"An output showed no variation in {n:,} samples, so its error is unknown: it is "
-            f"constant, or depends on an event too rare to have been seen, which would need n far above {n:,}."
+            "constant, or depends on an event too rare to have been seen, which would need n far "
+            f"above {n:,}."
         )
     if (tolerance or n >= FIRST_CHECK) and mostly(heavy):
         weight = max(float(s.tail_weight.max()) for s in summaries)
         return "heavy_tails", (
-            f"An output has heavy tails: a few of its {n:,} samples carry much of its variance, so "
-            f"the interval may be too narrow. If the variance is finite, n = {n * weight / MAX_TAIL_WEIGHT:.2g} "
-            f"or more is needed to trust it; if not, use quantile(). {advice}"
+            f"An output has heavy tails: a few of its {n:,} samples carry much of its variance, "
+            "so the interval may be too narrow. If the variance is finite, n = "
+            f"{n * weight / MAX_TAIL_WEIGHT:.2g} or more is needed to trust it; if not, use "
+            f"quantile(). {advice}"
         )
     if tolerance is None:
         return "n", None
     return "max_n", f"The run reached max_n={n:,} before its tolerance. {advice}"
-
-
-def sample_size(
-    *,
-    sd: float | None = None,
-    proportion: float | None = None,
-    atol: float | None = None,
-    rtol: float | None = None,
-    mean: float | None = None,
-    confidence_level: float = 0.95,
-) -> int:
-    """The samples that the central limit theorem asks for: ⌈(z · sd / tolerance)²⌉.
-
-    Parameters
-    ----------
-    sd : float, optional
-        The standard deviation of one observation. Give this or `proportion`.
-    proportion : float, optional
-        The expected proportion; 0.5 is the safe guess.
-    atol, rtol : float, optional
-        The interval's half-width may be ``max(atol, rtol * |mean|)``.
-    mean : float, optional
-        The expected mean, which `rtol` needs along with `sd`.
-    confidence_level : float
-
-    Returns
-    -------
-    int
-
-    Examples
-    --------
-    >>> sample_size(sd=15, atol=2)
-    217
-    >>> sample_size(proportion=0.5, atol=0.03, confidence_level=0.9)
-    752
-    """
-    if (sd is None) == (proportion is None):
-        raise ValueError(f"got sd={sd} and proportion={proportion}; give exactly one of them")
-    tolerance = Tolerance.of(atol, rtol, check.fraction("confidence_level", confidence_level))
-    if tolerance is None:
-        raise ValueError("a sample size needs a tolerance; give atol, rtol or both")
-    if proportion is not None:
-        if mean is not None:
-            raise ValueError(
-                f"mean={mean} is not used with a proportion, which is its own mean; leave it out"
-            )
-        mean = check.fraction("proportion", proportion)
-        sd = math.sqrt(mean * (1 - mean))
-    if tolerance.rtol and mean is None:
-        raise ValueError(f"rtol={rtol} is relative to the mean; give mean=, or use atol")
-    bound = float(tolerance.bound(0.0 if mean is None else check.number("mean", mean)))
-    if not bound:
-        raise ValueError(f"rtol={rtol} of mean=0 is zero and can never be met; give atol")
-    root = critical(tolerance.confidence_level) * check.positive("sd", sd, or_zero=True) / bound
-    if root > 1e150:
-        raise ValueError(f"a tolerance of {bound:g} is too small beside sd={sd}; loosen it")
-    return max(1, math.ceil(root * root))

@@ -58,8 +58,8 @@ class _Samples(Batch):
 
     def meet_outside_values(self) -> NoReturn:
         self.fault = ModelError(
-            "the model makes an array with its own value for each sample, so it draws its own random "
-            "numbers or depends on a sample's position; make each random quantity an input"
+            "the model makes an array with its own value for each sample, so it draws its own "
+            "random numbers or depends on a sample's position; make each random quantity an input"
         )
         super().meet_outside_values()
 

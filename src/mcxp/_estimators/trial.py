@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,11 @@ def checked_outputs(
         what = "the model returned" if name is None else f"the model's output {name!r} is"
         if isinstance(y, tuple | list) and len(y) != rows:
             raise ModelError(
-                f"{what} a {type(y).__name__} of {len(y)}; return an array, a dict of named outputs, "
-                "or np.stack(outputs, axis=1)"
+                f"{what} a {type(y).__name__} of {len(y)}; return an array, a dict of named "
+                "outputs, or np.stack(outputs, axis=1)"
             )
         if isinstance(y, np.ma.MaskedArray):
-            y = y.astype(float).filled(np.nan)
+            y = np.ma.filled(y.astype(float), np.nan)
         if not hasattr(y, "__array_namespace__") and not hasattr(y, "__cuda_array_interface__"):
             y = to_host(y)
         if getattr(y.dtype, "kind", "f") not in "biufV":
@@ -177,7 +178,7 @@ def _treats_samples_alone(
 def _explain(model: Model, inputs: Mapping[str, Array], error: Exception) -> None:
     """If a model fails on arrays but works on numbers, say so."""
     if model.vectorized and not isinstance(error, ModelError):
-        scalar = Model(**vars(model) | {"vectorized": False})
+        scalar = replace(model, vectorized=False)
         try:
             _call(scalar, inputs, slice(2), 0, HOST)
         except Exception:

@@ -24,7 +24,8 @@ _LIBRARIES = (
 
 def _reachable(function: Any, others: Iterable[Any]) -> Iterator[Any]:
     """Constants, defaults, closures, globals and attributes, through the user's own functions."""
-    queue, seen = [function, *others], set()
+    queue = [function, *others]
+    seen: set[int] = set()
     for x in queue:  # grows as it goes
         if len(seen) > _MAX_VISITED:
             return

@@ -5,7 +5,7 @@ element-wise operations of `ops`, a graph holds:
 
 =============  ==========================================================================
 ``const``      a number that is part of the code
-``param``      a number passed at launch
+``param``      a number passed at launch; equal ones with the same ``attr`` are merged
 ``table``      an array passed at launch; ``lookup(table, index)`` reads it
 ``input``      a value supplied by whoever evaluates or inlines the graph
 ``job``        word ``attr`` of the job's record; word 0 is its number of samples
@@ -105,6 +105,7 @@ def freeze(
     steps: dict[Step, int] = {}
     place: dict[Node, int] = {}
     values: list[Any] = []
+    shared: dict[Any, Step] = {}
     stack = list(reversed(outputs))
     while stack:
         node = stack[-1]
@@ -115,7 +116,10 @@ def freeze(
             step = Step("input", node.dtype, node.size, (), inputs[node])
         elif node.op in ("param", "table"):
             step = Step(node.op, node.dtype, 1, (), len(values))
-            values.append(node.value)
+            if node.attr is not None:
+                step = shared.setdefault((node.attr, node.value), step)
+            if step.attr == len(values):
+                values.append(node.value)
         elif waiting := [arg for arg in node.args if arg not in place]:
             stack += reversed(waiting)
             continue

@@ -32,8 +32,9 @@ def elements(shape: tuple[int, ...]) -> Array:
     return Traced(iota(math.prod(shape)), shape)
 
 
-def parameter(value: Any, dtype: DType) -> Array:
-    return Traced(Node("param", dtype, value=dtype.type(value)))
+def parameter(role: str, value: Any, dtype: DType) -> Array:
+    """A number passed at launch. What follows from it is computed once for all uses of its role."""
+    return Traced(Node("param", dtype, attr=role, value=dtype.type(value)))
 
 
 def literal(value: Any, dtype: DType) -> Array:

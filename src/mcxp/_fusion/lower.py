@@ -115,6 +115,7 @@ class Lowering:
         self.in_loop: dict[int, list[Value]] = {}
         self.buffers: dict[int, Buffer] = {}
         self.carries: dict[int, Buffer] = {}
+        self.ahead: set[int] = set()  # steps that are written a pass before their use
         self.element = self.point = self._int(0)
         for step in self.steps:
             self._classify(step)
@@ -183,6 +184,9 @@ class Lowering:
 
     def _write_stage(self, size: int, members: list[int]) -> None:
         self.in_loop, self.element = {}, self._int(0)
+        if self.ahead.intersection(members):
+            self._write_overlapped(members)
+            return
         if size == 1:
             for k in members:
                 self.values[k] = self._compute(k)
@@ -196,6 +200,42 @@ class Lowering:
                 self.in_loop[k] = self._compute(k)
                 if k in self.buffers and self.steps[k].op != "reduce":
                     self.writer.save(self.buffers[k], self.element, self.in_loop[k])
+
+    def overlap(self) -> bool:
+        """Let a kernel of sums use the words of the pass before, if that pays. Returns whether.
+
+        A CPU can then work on integers while floats wait for each other. The writer must add a
+        first pass in which no sample is live.
+        """
+        steps, ahead = self.steps, set()
+        for k, step in enumerate(steps):
+            whole = step.dtype.kind == "u" and self.varies[k] == _ROW and step.op != "lookup"
+            if whole and all(i in ahead or not self.varies[i] for i in step.args):
+                ahead.add(k)
+        rest = [step for k, step in enumerate(steps) if self.varies[k] and k not in ahead]
+        simple = self.points == 1 and all(step.size == 1 for step in steps) and not any(self.phase)
+        waits = any(step.op == "sqrt" for step in rest)
+        if simple and waits and all(step.op not in ("row", "store") for step in rest):
+            self.ahead = ahead
+        return bool(self.ahead)
+
+    def _write_overlapped(self, members: list[int]) -> None:
+        writer, zero = self.writer, self._int(0)
+        ahead, rest = sorted(self.ahead), [k for k in members if k not in self.ahead]
+        now, later, held = dict(self.values), self.values, {}
+        for i in sorted({i for k in rest for i in self.steps[k].args} & self.ahead):
+            held[i], writer.hoisting = self._new_buffer(i, 1), True
+            writer.save(held[i], zero, [writer.const(0, held[i].dtype)] * self._copies(i))
+            writer.hoisting = False
+            now[i] = writer.load(held[i], zero)
+        # The words are made early in the pass, while its first division and root are under way.
+        places = {k: j / len(rest) for j, k in enumerate(rest)}
+        places |= {k: 0.15 + 0.15 * j / len(ahead) for j, k in enumerate(ahead)}
+        for k in sorted(members, key=places.__getitem__):
+            self.values = later if k in self.ahead else now
+            self.values[k] = self._compute(k)
+            if k in held:
+                writer.save(held[k], zero, later[k])
 
     def _get(self, k: int) -> list[Value]:
         """Step `k`'s value at the current element."""

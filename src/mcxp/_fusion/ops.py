@@ -47,7 +47,7 @@ def _infix(replay: str, symbol: str, **llvm: str) -> Op:
 
 
 def _comparison(replay: str, symbol: str, name: str) -> Op:
-    return _infix(replay, symbol, f=f"fcmp o{name}", i=f"icmp s{name}", ub=f"icmp u{name}")
+    return _infix(replay, symbol, f=f"fcmp o{name}", i=f"icmp s{name}", u=f"icmp u{name}")
 
 
 def _intrinsic(replay: str, name: str) -> Op:
@@ -59,33 +59,24 @@ def _library(replay: str, name: str, expand: Callable[..., Array] | None = None)
     return Op(replay, {} if expand else {"f": f"c.{name}"}, {"f": name}, expand)
 
 
-def _divmod(a: Array, b: Array) -> tuple[Array, Array]:
-    """Floored division, from C's truncated one, with NumPy's results for a zero divisor."""
-    if a.dtype.kind != "f":
-        minus_one = (b < 0) & (b + 1 == 0)
-        safe = np.where((b == 0) | minus_one, 1, b)  # either can trap
-        quotient = a.op("truncated_divide", safe)
-        rest = a - quotient * safe
-        quotient = np.where(b == 0, 0, np.where(minus_one, -a, quotient))
-    else:
-        rest = np.fmod(a, b)
-        quotient = np.where(b == 0, a / b, np.rint((a - rest) / b))
+def _truncated(a: Array, b: Array) -> tuple[Array, Array]:
+    """C's quotient and remainder, with NumPy's results for a zero divisor."""
+    if a.dtype.kind == "f":
+        rest = a.op("float_remainder", b)
+        return np.where(b == 0, a / b, np.rint((a - rest) / b)), rest
+    minus_one = (b < 0) & (b + 1 == 0)
+    safe = np.where((b == 0) | minus_one, 1, b)  # either can trap
+    quotient = a.op("truncated_divide", safe)
+    return np.where(b == 0, 0, np.where(minus_one, -a, quotient)), a - quotient * safe
+
+
+def _floored(a: Array, b: Array) -> tuple[Array, Array]:
+    quotient, rest = _truncated(a, b)
     wrong_side = (rest != 0) & ((rest < 0) != (b < 0))
     rest = np.where(wrong_side, rest + b, rest)
     if a.dtype.kind == "f":
         rest = np.copysign(rest, b)
     return np.where(wrong_side & (b != 0), quotient - 1, quotient), rest
-
-
-def _fmod(a: Array, b: Array) -> Array:
-    if a.dtype.kind != "f":
-        return np.where(a < 0, -(abs(a) % abs(b)), a % abs(b))
-    top, bottom = abs(a), abs(b)
-    quotient = np.trunc(top / bottom)
-    rest = (-quotient).op("fma", bottom, top)  # exact; negative if the quotient was rounded up
-    rest = np.copysign(np.where(rest < 0, rest + bottom, rest), a)
-    usual = (quotient < 2.0 ** (np.finfo(a.dtype).nmant - 1)) & (bottom < math.inf)
-    return vm.unless(~usual, rest, "fmod", a, b)
 
 
 def _shift(name: str) -> Callable[[Array, Array], Array]:
@@ -100,6 +91,11 @@ def _shift(name: str) -> Callable[[Array, Array], Array]:
 
 def _logaddexp(a: Array, b: Array) -> Array:
     return np.where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+
+
+def _gammaln(x: Array) -> Array:
+    # In float32, XLA's is not zero at 1.
+    return np.where(x == -math.inf, x, x.astype(F64).op("lgamma").astype(x.dtype))
 
 
 def _exact_at_powers(base: float) -> Callable[[Array], Array]:
@@ -148,13 +144,9 @@ OPS: dict[str, Op] = {
     "ceil": _intrinsic("ceil", "ceil"),
     "trunc": _intrinsic("trunc", "trunc"),
     "rint": _intrinsic("round", "rint"),
-    "floor_divide": Op(expand=lambda a, b: _divmod(a, b)[0]),
-    "remainder": Op(expand=lambda a, b: _divmod(a, b)[1]),
-    "fmod": Op(
-        lambda xp, a, b: xp.where(a < 0, -(abs(a) % abs(b)), abs(a) % abs(b)),
-        cuda={"f": "fmod"},
-        expand=_fmod,
-    ),
+    "floor_divide": Op(expand=lambda a, b: _floored(a, b)[0]),
+    "remainder": Op(expand=lambda a, b: _floored(a, b)[1]),
+    "fmod": Op(expand=lambda a, b: _truncated(a, b)[1]),
     "maximum": Op("maximum", expand=lambda a, b: np.where(b != b, b, a.op("at_least", b))),
     "minimum": Op("minimum", expand=lambda a, b: np.where(b != b, b, a.op("at_most", b))),
     "fmax": Op(expand=lambda a, b: np.where((a > b) | (b != b), a, b)),
@@ -214,7 +206,7 @@ OPS: dict[str, Op] = {
     # scipy.special
     "erf": _library("special.erf", "erf"),
     "erfc": _library("special.erfc", "erfc"),
-    "gammaln": Op(expand=lambda x: np.where(x == -math.inf, x, x.op("lgamma"))),
+    "gammaln": Op(expand=_gammaln),
     "ndtr": Op(expand=lambda x: 0.5 * (x * -math.sqrt(0.5)).op("erfc")),
     "expit": Op(expand=lambda x: 1 / (1 + np.exp(-x))),
     "logit": Op(expand=lambda p: np.log(p / (1 - p))),
@@ -229,6 +221,9 @@ OPS: dict[str, Op] = {
         {"i": "sdiv", "u": "udiv"},
         {"iu": "{0} / {1}"},
     ),
+    "float_remainder": Op(
+        lambda xp, a, b: xp.copysign(abs(a) % abs(b), a), cuda={"f": "fmod"}, expand=vm.fmod
+    ),
     "muladd": Op(None, {"f": "llvm.fmuladd"}, {"f": "fma"}, lambda a, b, c: a * b + c),
     "fma": Op(None, {"f": "llvm.fma"}, {"f": "fma"}),  # rounded once, on any CPU
     "lgamma": _library("special.gammaln", "lgamma"),
@@ -238,6 +233,10 @@ OPS: dict[str, Op] = {
     "float_bits": Op(_float_bits, expand=lambda x: x.op("bitcast", dtype=np.dtype("int64"))),
 }
 
+#: The operations that are more than an instruction or two.
+LIBRARY_FUNCTIONS = frozenset(
+    name for name, op in OPS.items() if "f" in op.cuda and op.llvm.get("f", "c.").startswith("c.")
+)
 #: NumPy's second names, and what its arithmetic means on Booleans.
 ALIASES = {"radians": "deg2rad", "degrees": "rad2deg"}
 ON_BOOLEANS = {

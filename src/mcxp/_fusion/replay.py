@@ -1,7 +1,8 @@
 """Run a graph on any array namespace. This is the reference that kernels are tested against.
 
-Every value has the axes (point, element, sample of the row, job, row), of length 1 where it does
-not vary.
+Every array has the axes (point, element, job, row), of length 1 where it does not vary. A value is
+a list with an array for each sample of the row, or with one that they share. Were they stacked,
+XLA would run the generator once for each.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,13 @@ _REDUCTIONS = {
     "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min",
     "bitwise_or": "any", "bitwise_and": "all",
 }  # fmt: skip
+_WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "store")
+
+
+def _samples(args: Sequence[list[Array]], least: int = 1) -> list[list[Array]]:
+    """The operands for each sample of a row."""
+    count = max([least, *map(len, args)])
+    return [[arg[p % len(arg)] for arg in args] for p in range(count)]
 
 
 def host_special(name: str) -> Callable[..., Array]:
@@ -67,20 +76,21 @@ class Replay:
     points: int = 1
     inputs: Mapping[Any, Array] = field(default_factory=dict)
     special: Callable[[str], Callable[..., Array]] = host_special
-    settle: Callable[[Array], Array] = lambda x: x  # marks a value to be computed only once
 
     def run(self, code: Code) -> list[Array]:
         code, spent = _plan(code)
-        values: list[Array] = []
+        values: list[Any] = []
         for step, freed in zip(code.steps, spent, strict=True):
             args = [values[i] for i in step.args]
-            if step.op in OPS:
-                values.append(self._function(step.op)(*args))
-            else:
+            if step.op in _WHOLE_ROW:
                 values.append(getattr(self, f"_{step.op}")(step, *args))
+            else:
+                do = self._function(step.op) if step.op in OPS else None
+                do = do or partial(getattr(self, f"_{step.op}"), step)
+                values.append([do(*each) for each in _samples(args)])
             for i in freed:
                 values[i] = None
-        return [values[i] for i in code.outputs]
+        return [values[i][0] for i in code.outputs]
 
     def _function(self, op: str) -> Callable[..., Array]:
         how: Any = OPS[op].replay
@@ -92,13 +102,13 @@ class Replay:
         return getattr(self.xp, dtype.name)
 
     def _along(self, axis: int, values: Array) -> Array:
-        return self.xp.reshape(values, tuple(-1 if k == axis else 1 for k in range(5)))
+        return self.xp.reshape(values, tuple(-1 if k == axis else 1 for k in range(4)))
 
     def _range(self, axis: int, length: int) -> Array:
         return self._along(axis, self.xp.arange(length, dtype=self.xp.int64))
 
     def _const(self, step: Step) -> Array:
-        return self.xp.full((1,) * 5, const_value(step).item(), dtype=self._dtype(step.dtype))
+        return self.xp.full((1,) * 4, const_value(step).item(), dtype=self._dtype(step.dtype))
 
     def _argument(self, step: Step) -> Array:
         kind, place = step.attr
@@ -114,13 +124,13 @@ class Replay:
         return self.xp.astype(x, self._dtype(step.dtype))
 
     def _job(self, step: Step) -> Array:
-        return self._cast(step, self._along(3, self.jobs[:, step.attr]))
+        return self._cast(step, self._along(2, self.jobs[:, step.attr]))
 
     def _row(self, step: Step) -> Array:
         return self._cast(step, self._rows())
 
     def _rows(self) -> Array:
-        return self._along(3, self.jobs[:, -1]) + self._range(4, self.rows)
+        return self._along(2, self.jobs[:, -1]) + self._range(3, self.rows)
 
     def _iota(self, step: Step) -> Array:
         return self._range(1, step.size)
@@ -128,13 +138,17 @@ class Replay:
     def _point(self, step: Step) -> Array:
         return self._range(0, self.points)
 
-    def _pack(self, step: Step, *args: Array) -> Array:
-        return self.settle(self.xp.concat(self.xp.broadcast_arrays(*args), axis=2))
+    def _pack(self, step: Step, *args: list[Array]) -> list[Array]:
+        return [x for (x,) in args]
 
-    def _live(self, step: Step, x: Array) -> Array:
-        sample = self._rows() * self.pack + self._range(2, self.pack)
-        zero = self.xp.zeros((), dtype=x.dtype)
-        return self.xp.where(sample < self._along(3, self.jobs[:, 0]), x, zero)
+    def _left(self) -> Array:
+        """The job's samples from each row on."""
+        return self._along(2, self.jobs[:, 0]) - self._rows() * self.pack
+
+    def _live(self, step: Step, value: list[Array]) -> list[Array]:
+        left, zero = self._left(), self.xp.zeros((), dtype=value[0].dtype)
+        each = enumerate(_samples([value], self.pack))
+        return [self.xp.where(left > p, x, zero) for p, (x,) in each]
 
     def _lookup(self, step: Step, table: Array, index: Array) -> Array:
         flat = self.xp.astype(self.xp.reshape(index, (-1,)), self.xp.int64)
@@ -171,23 +185,27 @@ class Replay:
         return self.xp.reshape(product, (x.shape[0], step.size, *x.shape[2:]))
 
     def _everywhere(self, x: Array) -> Array:
-        shape = (self.points, x.shape[1], self.pack, self.jobs.shape[0], self.rows)
-        return self.xp.broadcast_to(x, shape)
+        return self.xp.broadcast_to(x, (self.points, x.shape[1], self.jobs.shape[0], self.rows))
 
-    def _sum(self, step: Step, x: Array, factor: Array = None) -> Array:
+    def _over_rows(self, x: Array) -> Array:
+        return self.xp.sum(x, axis=3)
+
+    def _sum(self, step: Step, *factors: list[Array]) -> list[Array]:
         """(job, point, element)"""
-        x = self._everywhere(self._cast(step, x if factor is None else x * factor))
-        total = self.xp.sum(self.xp.sum(x, axis=4), axis=2)
-        return self.xp.permute_dims(self.xp.astype(total, self.xp.float64), (2, 0, 1))
+        terms = (self._cast(step, reduce(mul, each)) for each in _samples(factors, self.pack))
+        total = self._over_rows(self._everywhere(reduce(add, terms)))
+        return [self.xp.permute_dims(self.xp.astype(total, self.xp.float64), (2, 0, 1))]
 
-    def _sum_rows(self, step: Step, table: Array, index: Array) -> Array:
-        places = index * step.size + self.xp.astype(self._range(1, step.size), index.dtype)
-        return self._sum(step, self._lookup(step, table, places))
+    def _sum_rows(self, step: Step, table: list[Array], indices: list[Array]) -> list[Array]:
+        column = self.xp.astype(self._range(1, step.size), indices[0].dtype)
+        entries = [self._lookup(step, table[0], i * step.size + column) for i in indices]
+        return self._sum(step, entries)
 
-    def _store(self, step: Step, x: Array) -> Array:
+    def _store(self, step: Step, value: list[Array]) -> list[Array]:
         """(point and element, job, sample)"""
-        ordered = self.xp.permute_dims(self._everywhere(x), (0, 1, 3, 4, 2))
-        return self.xp.reshape(ordered, (-1, self.jobs.shape[0], self.rows * self.pack))
+        parts = [self._everywhere(x) for (x,) in _samples([value], self.pack)]
+        shape = (-1, self.jobs.shape[0], self.rows * self.pack)
+        return [self.xp.reshape(self.xp.stack(parts, axis=-1), shape)]
 
 
 def evaluator(code: Code, values: list[Any]) -> Callable[[Mapping[Any, Array]], list[Array]]:
@@ -199,11 +217,11 @@ def evaluator(code: Code, values: list[Any]) -> Callable[[Mapping[Any, Array]], 
 
     def evaluate(inputs: Mapping[Any, Array]) -> list[Array]:
         laid_out = {
-            name: x.reshape(len(x), math.prod(x.shape[1:])).T[None, :, None, None]
+            name: x.reshape(len(x), math.prod(x.shape[1:])).T[None, :, None]
             for name, x in inputs.items()
         }
         with np.errstate(all="ignore"):
             outputs = Replay(np, *arguments, inputs=laid_out).run(code)
-        return [x[0, :, 0, 0].T for x in outputs]
+        return [x[0, :, 0].T for x in outputs]
 
     return evaluate

@@ -10,15 +10,34 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from .batch import Batch, Untraceable
-from .graph import BOOL, F32, F64, Array, DType, Node, cast, const
+from .graph import BOOL, F32, F64, I64, Array, DType, Node, cast, const
 from .ops import ALIASES, ON_BOOLEANS, OPS
 from .storage import Storage, gather, vector
 
 MAX_ELEMENTS = 2**22  # in one sample's value
-_METHODS = (
-    "all any argmax argmin clip copy cumprod cumsum dot max mean min prod ravel round squeeze "
-    "std sum swapaxes take var"
-).split()
+_METHODS = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "clip",
+    "copy",
+    "cumprod",
+    "cumsum",
+    "dot",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "ravel",
+    "round",
+    "squeeze",
+    "std",
+    "sum",
+    "swapaxes",
+    "take",
+    "var",
+]
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
@@ -174,7 +193,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             raise Untraceable(f"it calls {function.__module__}.{function.__name__}")
         return self.handlers[function](*args, **kwargs)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         (out,) = kwargs.pop("out", (None,))
         if method != "__call__":
             result = self.handlers["ufunc method"](ufunc, method, *args, **kwargs)
@@ -271,12 +290,17 @@ def _signature(ufunc: Any, given: tuple[Any, ...]) -> tuple[str, tuple[DType, ..
     dtypes = ufunc.resolve_dtypes((*given, None))
     if len(set(dtypes[:-1])) > 1:
         return "", ()
+    if dtypes[0] == BOOL and name.startswith(
+        ("less", "greater")
+    ):  # the standard orders no Booleans
+        return name, (I64, I64, BOOL)
     return ON_BOOLEANS.get(name, name) if dtypes[0] == BOOL else name, dtypes
 
 
 def _apply(ufunc: Any, args: Sequence[Any]) -> Traced:
     args = [as_operand(x) for x in args]
-    name, dtypes = _signature(ufunc, tuple(getattr(x, "dtype", type(x)) for x in args))
+    given: tuple[Any, ...] = tuple([getattr(x, "dtype", type(x)) for x in args])
+    name, dtypes = _signature(ufunc, given)
     if not name:
         raise Untraceable(f"it calls {ufunc.__name__}")
     *inputs, result = map(checked, dtypes)

@@ -273,6 +273,15 @@ def hypot(x: Array, y: Array) -> Array:
     return unless(~((square > 1e-290) & (square < math.inf)), np.sqrt(square), "hypot", x, y)
 
 
+def fmod(a: Array, b: Array) -> Array:
+    top, bottom = abs(a), abs(b)
+    quotient = np.trunc(top / bottom)
+    rest = (-quotient).op("fma", bottom, top)  # exact; negative if the quotient was rounded up
+    rest = np.copysign(np.where(rest < 0, rest + bottom, rest), a)
+    usual = (quotient < 2.0 ** (_FORMATS[a.dtype].mantissa - 1)) & (bottom < math.inf)
+    return unless(~usual, rest, "fmod", a, b)
+
+
 def unit(bits: Array) -> Array:
     """(bits + ½) / 2**52, exactly, with no conversion instruction (AVX2 has none)."""
     return _float(bits | 0x3FF0_0000_0000_0000) - (1.0 - 2.0**-53)

@@ -3,99 +3,18 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from .. import _checks as check
 from .._fusion import F32, I64, Array, DType, kernel
+from .base import Distribution, Shape, checked_shape, numbers
 from .inverse_cdf import InverseCDF, atoms
 from .normal import standard_normal
 from .stream import Stream
 
-Shape = int | tuple[int, ...] | None
-MAX_ELEMENTS = 2**22
-
-
-class Distribution(ABC):
-    """An immutable description of one input. Parameters may be arrays, which give it a shape."""
-
-    shape: tuple[int, ...]
-    parameters: dict[str, Any]
-
-    def _define(self, shape: Shape, **parameters: Any) -> None:
-        """Set parameters that broadcast against each other and `shape`."""
-        values = {name: _numbers(name, value) for name, value in parameters.items()}
-        try:
-            common = np.broadcast_shapes(*(x.shape for x in values.values()))
-        except ValueError:
-            shapes = ", ".join(f"{name} {x.shape}" for name, x in values.items())
-            raise ValueError(f"parameters must have matching shapes, not {shapes}") from None
-        self._set(shape=checked_shape(shape, common), parameters=values, **values)
-
-    def _set(self, **attributes: Any) -> None:
-        self.__dict__.update(attributes)
-
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError(f"a {type(self).__name__} cannot be changed; make a new one")
-
-    def _require(self, holds: Any, rule: str) -> None:
-        if not np.all(holds):
-            raise ValueError(f"{self!r}: {rule}")
-
-    @abstractmethod
-    def draw(self, stream: Stream) -> Array:
-        """The traced values of a row's samples."""
-
-    def description(self) -> list[Any]:
-        """Strings and arrays that decide the draws."""
-        return [
-            type(self).__name__,
-            str(self.shape),
-            *(x for pair in self.parameters.items() for x in pair),
-        ]
-
-    @cached_property
-    def identity(self) -> Hashable:
-        return tuple(
-            x if isinstance(x, str) else (x.dtype, x.tobytes()) for x in self.description()
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Distribution) and self.identity == other.identity
-
-    def __hash__(self) -> int:
-        return hash(self.identity)
-
-    def __repr__(self) -> str:
-        parts = [f"{name}={check.show(x.tolist())}" for name, x in self.parameters.items()]
-        return f"{type(self).__name__}({', '.join(parts + [f'shape={self.shape}'] * bool(self.shape))})"
-
-
-def checked_shape(shape: Shape, needed: tuple[int, ...]) -> tuple[int, ...]:
-    """The user's `shape`, to which parameters of shape `needed` must broadcast."""
-    if shape is None:
-        shape = needed
-    sizes = tuple(check.count("shape", size) for size in np.atleast_1d(np.array(shape, object)))
-    check.fits(f"shape={shape}", math.prod(sizes), MAX_ELEMENTS, "use a smaller input")
-    pairs = zip(needed[::-1], sizes[::-1], strict=False)
-    if len(needed) > len(sizes) or any(a not in (1, b) for a, b in pairs):
-        raise ValueError(f"shape={shape} does not match parameters of shape {needed}; leave it out")
-    return sizes
-
-
-def _numbers(name: str, value: Any) -> Array:
-    array = np.array(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name}={check.show(value)} must be a number or an array of numbers")
-    if not array.size or not np.isfinite(array).all():
-        raise ValueError(f"{name}={check.show(value)} must hold finite numbers")
-    array = array.astype(float)
-    array.flags.writeable = False
-    return array
+_MAX_COMPARED = 16  # values of a Choice; more are found through a table
 
 
 def _as(dtype: DType, *values: Array) -> list[Array]:
@@ -270,7 +189,7 @@ class Choice(Distribution):
     values: Array
     p: Array
     _draws: tuple[int, ...]
-    _table: InverseCDF
+    _table: InverseCDF | None
 
     def __init__(self, values: Any, p: Any = None, *, shape: Shape = None) -> None:
         array = np.array(values)
@@ -279,28 +198,34 @@ class Choice(Distribution):
                 f"values={check.show(values)} must be a sequence of numbers; "
                 "for labels, choose among codes such as range(3)"
             )
-        _numbers("values", array)
+        numbers("values", array)
         array = array.astype({"f": float, "b": bool}.get(array.dtype.kind, np.int64))
-        weights = np.full(len(array), 1 / len(array)) if p is None else _numbers("p", p)
+        weights = np.full(len(array), 1 / len(array)) if p is None else numbers("p", p)
         draws, parameters = checked_shape(shape, ()), {"values": array, "p": weights}
         self._set(shape=draws + array.shape[1:], parameters=parameters, _draws=draws, **parameters)
         self._require(weights.shape == array.shape[:1], "p must have one entry for each value")
         self._require(weights >= 0, "p must not be negative")
         total = weights.sum()
         self._require(abs(total - 1) < 1e-6, f"p sums to {total:g}, not 1; divide it by its sum")
-        table = None if p is None else InverseCDF([atoms(np.arange(len(array)), weights)])
-        self._set(_table=table)
+        searched = p is not None and len(array) > _MAX_COMPARED
+        self._set(_table=InverseCDF([atoms(np.arange(len(array)), weights)]) if searched else None)
+
+    def _index(self, u: Array) -> Array:
+        """The chosen position, as a float."""
+        if self._table is not None:
+            return self._table(u)
+        if len(self.p) > _MAX_COMPARED:
+            return np.floor(u * len(self.p))
+        ends = np.cumsum(self.p)
+        return sum((np.where(u > end, 1.0, 0.0) for end in ends[:-1] / ends[-1]), 0 * u)
 
     def draw(self, stream: Stream) -> Array:
-        u = stream.with_shape(self._draws).precise_uniform()
-        index = np.floor(u * len(self.values)) if self._table is None else self._table(u)
-        index = index.astype(np.int32).astype(I64)
+        index = self._index(stream.with_shape(self._draws).precise_uniform()).op("whole", dtype=I64)
         if row := self.values.shape[1:]:
             index = index[(..., *[None] * len(row))] * math.prod(row) + kernel.elements(row)
         if self.values.dtype == I64 and abs(self.values).max() < 2**51:
-            return kernel.lookup(kernel.table(self.values.astype(float)), index).op(
-                "whole", dtype=I64
-            )
+            as_floats = kernel.table(self.values.astype(float))
+            return kernel.lookup(as_floats, index).op("whole", dtype=I64)
         values = self.values.astype(stream.dtype) if self.values.dtype.kind == "f" else self.values
         return kernel.lookup(kernel.table(values), index)
 
@@ -319,7 +244,7 @@ class MultivariateNormal(Distribution):
     _root: Array
 
     def __init__(self, mean: Any, cov: Any, *, shape: Shape = None) -> None:
-        mean, cov = _numbers("mean", mean), _numbers("cov", cov)
+        mean, cov = numbers("mean", mean), numbers("cov", cov)
         parameters = {"mean": mean, "cov": cov}
         self._set(shape=checked_shape(shape, ()) + mean.shape, parameters=parameters, **parameters)
         matching = mean.ndim == 1 and cov.shape == 2 * mean.shape

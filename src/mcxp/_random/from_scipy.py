@@ -6,7 +6,7 @@ import hashlib
 import math
 import warnings
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._fusion import I64, Array
-from .distributions import Distribution, Shape, checked_shape
+from .base import Distribution, Shape, checked_shape
 from .inverse_cdf import InverseCDF, Pieces, atoms, cubics
 from .stream import Stream
 
@@ -61,7 +61,7 @@ class FromScipy(Distribution):
     def __init__(self, distribution: Any, *, shape: Shape = None) -> None:
         if hasattr(distribution, "freeze") and not distribution.shapes:
             distribution = distribution.freeze()
-        family = getattr(distribution, "dist", None)
+        family: Any = getattr(distribution, "dist", None)
         if hasattr(family, "ppf"):
             given = [
                 *map(str, distribution.args),
@@ -73,7 +73,8 @@ class FromScipy(Distribution):
         else:
             raise TypeError(
                 f"{type(distribution).__name__} is not a univariate distribution with its "
-                "parameters set; give one such as scipy.stats.gamma(2.0), or mcxp.MultivariateNormal"
+                "parameters set; give one such as scipy.stats.gamma(2.0), or "
+                "mcxp.MultivariateNormal"
             )
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             self._require(~np.isnan(distribution.support()), "SciPy rejects these parameters")
@@ -116,14 +117,15 @@ def _tabulate(distribution: Any) -> _Table:
     shape = np.shape(distribution.support()[0])
     if math.prod(shape) > _MAX_ELEMENTS:
         raise ValueError(
-            f"a scipy.stats distribution has {math.prod(shape):,} sets of parameters, past the limit "
-            f"of {_MAX_ELEMENTS:,}; give it scalar ones and use mcxp.FromScipy(..., shape=)"
+            f"a scipy.stats distribution has {math.prod(shape):,} sets of parameters, past the "
+            f"limit of {_MAX_ELEMENTS:,}; give it scalar ones and use mcxp.FromScipy(..., shape=)"
         )
+    family: Any = getattr(distribution, "dist", None)
     discrete, elements = False, []
     for index in np.ndindex(shape):
         functions = _functions(distribution, shape, index)
         discrete = functions.pmf is not None
-        if hasattr(family := getattr(distribution, "dist", None), "xk"):
+        if hasattr(family, "xk"):
             elements.append(atoms(family.xk + (functions.low - family.xk[0]), family.pk))
         else:
             elements.append(_lattice(functions) if discrete else _continuous(functions))
@@ -159,9 +161,10 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
         )
     family = distribution.dist
     if shape:
-        pick = lambda value: np.broadcast_to(value, shape)[index]
-        options = {name: pick(value) for name, value in distribution.kwds.items()}
-        distribution = family(*map(pick, distribution.args), **options)
+        distribution = family(
+            *(np.broadcast_to(x, shape)[index] for x in distribution.args),
+            **{name: np.broadcast_to(x, shape)[index] for name, x in distribution.kwds.items()},
+        )
     if isinstance(family, stats.rv_discrete):
         return _Functions(
             distribution.ppf, distribution.isf, distribution.pmf, distribution.mean, *ends

@@ -63,7 +63,8 @@ def cubics(quantile: Callable[[Array], Array], low: float, high: float) -> Piece
     left, right = _cell_edges(_SMOOTH_BITS)
     fit = np.linalg.inv(np.vander(_NODES, increasing=True)).T
     powers = np.vander(_CHECKS, 4, increasing=True).T
-    starts, coefficients = [], []
+    starts: list[Array] = []
+    coefficients = []
     for split in range(_MAX_SPLITS + 1):
         width = (right - left)[:, None]
         x = quantile(left[:, None] + width * np.concatenate([_NODES, _CHECKS]))

@@ -31,10 +31,10 @@ def _box_muller(u: Array, v: Array, word: Array) -> tuple[Array, Array]:
     """
     word = word.astype(np.int32 if u.dtype == F32 else np.int64)
     negate, swap = ((word << (8 * u.dtype.itemsize - k)) < 0 for k in (1, 2))
-    radius = np.sqrt(-2.0 * u.op("log_positive"))
-    radius = np.where(negate, -radius, radius)
-    t = v - 0.5
-    sine, cosine = t * polynomial(t * t, _SINE[u.dtype]), polynomial(t * t, _COSINE[u.dtype])
+    radius, t = np.sqrt(-u.op("log_positive")), v - 0.5  # the radius lacks √2, which the fits get
+    sine, cosine = (polynomial(t * t, [c * 2**0.5 for c in f[u.dtype]]) for f in (_SINE, _COSINE))
+    # The angle is symmetric about zero, so the sine needs no sign of its own.
+    sine, cosine = t * sine, np.where(negate, -cosine, cosine)
     return radius * np.where(swap, sine, cosine), radius * np.where(swap, cosine, sine)
 
 

@@ -87,10 +87,10 @@ class Stream:
 
     def words(self, blocks: int = 1) -> list[Array]:
         """Four words from each of the row's blocks."""
-        stream = kernel.parameter(stream_of(self.name), U64)
+        stream = kernel.parameter("stream", stream_of(self.name), U64)
         if self.shape:
             stream = stream + kernel.elements(self.shape).astype(U64)
-        row, key = kernel.job(FIRST_ROW) + kernel.row(), kernel.parameter(self.seed, U64)
+        row, key = kernel.job(FIRST_ROW) + kernel.row(), kernel.parameter("key", self.seed, U64)
         positions = [row] if blocks == 1 else [(row << 1) | k for k in range(blocks)]
         return [w for at in positions for w in philox(at, kernel.job(REPLICATE), stream, key)]
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._fusion import U64, Array, DType, Node, Traced, evaluator, freeze
-from .distributions import Distribution
+from .base import Distribution
 from .stream import Stream
 
 

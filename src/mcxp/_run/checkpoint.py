@@ -50,7 +50,8 @@ class Checkpoint:
 
     def refusal(self, problem: str) -> CheckpointError:
         return CheckpointError(
-            f"checkpoint='{self.path}' {problem}; it was left untouched, so give another path or delete it"
+            f"checkpoint='{self.path}' {problem}; it was left untouched, so give another path or "
+            "delete it"
         )
 
     def read(self) -> Saved | None:

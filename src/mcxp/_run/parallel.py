@@ -15,13 +15,14 @@ from typing import Any, Protocol
 from .. import _checks as check
 from .._backends import HOST, Backend, BackendError, choose
 
-_SHORTEST_TASK, _LONGEST_TASK, _MAX_WORKERS = 4e-4, 0.05, 4096
+_SHORTEST_TASK, _LONGEST_TASK, _MAX_WORKERS = 1e-3, 0.05, 4096
 
 
 class Bound(Protocol):
     """Work that is ready on one device."""
 
-    why_not_fused: str | None
+    @property
+    def why_not_fused(self) -> str | None: ...
 
     def __call__(self, task: Any) -> Any: ...
 
@@ -29,8 +30,9 @@ class Bound(Protocol):
 class Work(Protocol):
     """A picklable description of what every task needs."""
 
-    #: Rough count of operations for one unit, or None if it calls a user's function.
-    cost: float | None
+    @property
+    def cost(self) -> float | None:
+        """Rough count of operations for one unit, or None if it calls a user's function."""
 
     def bind(self, backend: Backend) -> Bound: ...
 
@@ -59,9 +61,7 @@ class Placement:
             every = isinstance(workers, int) and workers == -1
             workers = HOST.threads if every else check.count("workers", workers, 1, _MAX_WORKERS)
         if executor is not None and not callable(getattr(executor, "submit", None)):
-            raise TypeError(
-                f"executor={check.show(executor)} must be a Dask Client or a concurrent.futures.Executor"
-            )
+            raise TypeError(f"executor={check.show(executor)} must be a Dask Client or an Executor")
         return cls(choose(backend, data, remote=executor is not None), workers, executor)
 
     @property
@@ -135,7 +135,7 @@ class _LocalPool(Pool):
         self.width = self.threads * len(devices) if workers or work.cost else 1
         self.depth = 2 if self.width > 1 else 1
         if work.cost and not self.why_not_fused:
-            self.rate = 1e10 / work.cost
+            self.rate = 2e10 / work.cost
         # Threads last for one run, so a forked child or a nested call finds none in use.
         self.executors: list[ThreadPoolExecutor] = []
         self.pending: list[list[Any]] = [[] for _ in devices]

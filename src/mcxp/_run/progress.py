@@ -56,8 +56,9 @@ class Bar:
             return
         self.due, rate = now + _REFRESH, (done - self.first) / (now - self.start)
         part = min(done / total, 1.0)
+        cells = "#" * int(part * _CELLS)
         self._write(
-            f"[{'#' * int(part * _CELLS):<{_CELLS}}] {int(100 * part)}% {_short(rate)} {self.unit}/s, "
+            f"[{cells:<{_CELLS}}] {int(100 * part)}% {_short(rate)} {self.unit}/s, "
             f"{duration(max(total - done, 0) / rate)} left  {estimate()}"
         )
 

@@ -90,14 +90,15 @@ class Estimate(Result):
                 "quantile() needs kept outputs; run again with keep=, such as keep=100_000"
             )
         levels = np.reshape([check.fraction("p", one) for one in np.ravel(p).tolist()], np.shape(p))
-        samples = np.moveaxis(self.samples.astype(float), len(self._axes()), -1)
-        ordered = np.sort(np.where(np.isfinite(samples), samples, np.nan))
-        parts = _quantiles(ordered, levels.ravel(), self.confidence_level)
+        samples = np.moveaxis(self.samples, len(self._axes()), -1).astype(float, order="C")
+        samples[np.isinf(samples)] = np.nan
+        samples.sort()
+        parts = _quantiles(samples, levels.ravel(), self.confidence_level)
         value, error, low, high = (frozen(x.reshape(x.shape[:-1] + levels.shape)) for x in parts)
+        n, interval = samples.shape[-1], ConfidenceInterval(low, high)
         return replace(
-            self, value=value, standard_error=error, confidence_interval=ConfidenceInterval(low, high),
-            n=samples.shape[-1], sd=frozen(np.multiply(error, samples.shape[-1] ** 0.5)), omitted=0,
-            samples=None, _history=None,
+            self, value=value, standard_error=error, confidence_interval=interval, n=n,
+            sd=frozen(np.multiply(error, n**0.5)), omitted=0, samples=None, _history=None,
         )  # fmt: skip
 
     def _axes(self) -> list[tuple[str, Any]]:

@@ -41,7 +41,8 @@ def beta(a: Array, b: Array, p: float) -> Array:
     shape = (z * z - 1) * skew / 6 + (z**3 - 3 * z) * kurtosis / 24
     x = np.array(a / n + sd * (z + shape - (2 * z**3 - 5 * z) * skew**2 / 36))
     if (small := np.minimum(a, b) < 1e4).any():
-        x[small] = _checked_inverse(a[small], b[small], p)
+        pairs, which = np.unique(a[small] + 1j * b[small], return_inverse=True)  # counts repeat
+        x[small] = _checked_inverse(pairs.real, pairs.imag, p)[which]
     return x
 
 

@@ -94,6 +94,15 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     return np.squeeze(np.stack(rows) / degrees)
 
 
+@handles(np.polyfit)
+def polyfit(x: Array, y: Array, deg: int) -> Array:
+    if deg != 1 or not all(isinstance(a, Traced) and a.ndim == 1 for a in (x, y)):
+        raise Untraceable("it calls numpy.polyfit for more than a line through two inputs")
+    covariance = cov(x, y)
+    slope = covariance[0, 1] / covariance[0, 0]
+    return np.stack([slope, y.mean() - slope * x.mean()])
+
+
 @handles(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
     covariance = cov(x, y, rowvar)

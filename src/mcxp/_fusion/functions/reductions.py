@@ -43,13 +43,13 @@ def _moved_last(dims: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     return np.moveaxis(positions, axes, range(-len(axes), 0)).ravel()
 
 
-def _drop(x: Traced, axes: tuple[int, ...], keepdims: bool) -> Traced:
+def _drop(x: Array, axes: tuple[int, ...], keepdims: bool) -> Traced:
     dims = tuple(size for k, size in enumerate(x.dims) if keepdims or k not in axes)
     return x.like(x.node, dims, x.axis if keepdims else x.axis - sum(k < x.axis for k in axes))
 
 
 def reduce(
-    name: str, x: Traced, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    name: str, x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Array:
     axes = _axes(x, axis)
     node, combine = _prepare(name, x, dtype)
@@ -140,7 +140,7 @@ def sort(x: Traced, axis: int = -1) -> Array:
 
 @handles(np.quantile)
 def quantile(
-    x: Traced, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    x: Array, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Array:
     axes = _axes(x, axis)
     if np.ndim(q):

@@ -115,7 +115,7 @@ def repeat(x: Traced, repeats: Any, axis: int) -> Traced:
     return x.view(np.repeat(x.index, repeats, axis), x.axis).copy()
 
 
-def unstack(x: Traced, axis: int = 0) -> tuple[Traced, ...]:
+def unstack(x: Array, axis: int = 0) -> tuple[Traced, ...]:
     return tuple(np.moveaxis(x, axis, 0))
 
 
@@ -129,6 +129,14 @@ def diff(x: Array, n: int = 1, axis: int = -1, prepend: Any = None) -> Array:
     for _ in range(n):
         x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
     return x
+
+
+@handles(np.trapezoid)
+def trapezoid(y: Array, x: Any = None, dx: float = 1.0, axis: int = -1) -> Array:
+    y = np.moveaxis(y, own_axis(y, axis, "sum"), -1)
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
+    return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
 
 
 handles(np.unstack)(unstack)

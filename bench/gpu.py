@@ -1,0 +1,186 @@
+"""Run the GPU tests, then the GPU benchmarks, offline and in under eight minutes.
+
+    python bench/gpu.py              # writes its table into docs/gpu-performance.md
+    python bench/gpu.py --rehearse   # small sizes on the CPU; only prints
+
+mcxp need not be installed. Pure Python wheels in .whl/ are put on the path.
+"""
+
+import argparse
+import contextlib
+import datetime
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gpu_peers as peers
+from gpu_peers import BOOTSTRAP, CALL, EAGER, HAND_WRITTEN, JIT, ON_CUPY, ON_JAX, PI, SCIPY
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "gpu-performance.md"
+MEASURED = re.compile(r"(?<=<!-- measured -->\n).*(?=\n<!-- end of measured -->)", re.DOTALL)
+PATH = [str(ROOT / "src"), *map(str, sorted(ROOT.glob(".whl/*-none-any.whl")))]
+
+#: Each stage's seconds. What one leaves unused goes to the next, and all end within 465.
+TESTS = [
+    (["tests/test_cuda.py", "-k", "gpu"], 50),
+    (["tests", "--backend", "cupy"], 100),
+    (["tests", "--backend", "jax-gpu"], 100),
+]
+REHEARSED_TESTS = [(["tests/test_stream.py", "--backend", "jax"], 100)]
+BENCHMARKS = [("cupy", 80), ("jax", 95), ("scipy", 35)]
+GRACE = 5  # seconds that an interrupted stage has to report
+
+#: How many times each peer's speed mcxp on CuPy should reach on an H100.
+TARGETS = {
+    PI: {EAGER: 5, JIT: 2, HAND_WRITTEN: 0.9},
+    CALL: {EAGER: 5, JIT: 2, HAND_WRITTEN: 0.9},
+    BOOTSTRAP: {EAGER: 5, JIT: None, SCIPY: 100},
+}
+
+
+class Stages:
+    """Runs Python processes one after another, on a fixed schedule."""
+
+    def __init__(self, environment):
+        self.environment, self.deadline = os.environ | environment, time.monotonic()
+
+    def run(self, arguments, seconds, **environment):
+        """The stage's output, and what went wrong, if anything."""
+        print(f"\n$ python {' '.join(arguments)}", flush=True)
+        self.deadline += seconds
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+            process = subprocess.Popen(
+                [sys.executable, *arguments], stdout=log, stderr=subprocess.STDOUT, cwd=ROOT,
+                env=self.environment | environment, start_new_session=True,
+            )  # fmt: skip
+            try:
+                status = process.wait(self.deadline - GRACE - time.monotonic())
+                problem = f"exit status {status}" if status else None
+            except subprocess.TimeoutExpired:
+                problem = "out of time"
+                process.send_signal(signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(GRACE)
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # its workers too
+                process.wait()
+            log.seek(0)
+            print(output := log.read(), end="", flush=True)
+        return output, problem
+
+
+def card():
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(query, capture_output=True, text=True, check=True, timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return listed.stdout.splitlines()[0].replace(", ", ", driver ")
+
+
+def versions():
+    wanted = re.compile(r"numpy|scipy|jax|cupy(-cuda\w+)?|nvidia-(cuda-nvrtc|curand)(-cu\d+)?")
+    found = {d.name: d.version for d in importlib.metadata.distributions()}
+    named = [f"{name} {found[name]}" for name in sorted(filter(wanted.fullmatch, found))]
+    return ", ".join([f"Python {platform.python_version()}", *named])
+
+
+def table(results):
+    """Markdown rows, with each contender's fastest variant, and whether all of them ran."""
+    lines = [
+        "| Work | Contender | Billions a second | mcxp on CuPy, times it | Target on an H100 |",
+        "|---|---|--:|--:|---|",
+    ]
+    complete = True
+    for work, targets in TARGETS.items():
+        best = {}
+        for name in (ON_CUPY, ON_JAX, *targets):
+            tried = [r for r in results if (r["work"], r["name"]) == (work, name)]
+            best[name] = found = max(tried, key=lambda r: r.get("rate", 0), default={})
+            rate, own, target = found.get("rate"), best[ON_CUPY].get("rate"), targets.get(name)
+            label = name + f" ({found['variant']})" if found.get("variant") else name
+            speed = f"{rate / 1e9:.4g}" if rate else found.get("error", "not run").replace("|", "/")
+            ratio = own / rate if own and rate and name in targets else None
+            verdict = f"{target}×" if target else ""
+            if target and ratio:
+                verdict += ": met" if ratio >= target else ": missed"
+            cells = [work, label, speed, f"{ratio:.2f}×" if ratio else "", verdict]
+            lines.append(f"| {' | '.join(cells)} |")
+            complete &= bool(rate) or not tried
+    return lines, complete
+
+
+def method(sizes):
+    return (
+        f"Each rate is the median of {peers.REPEATS} whole calls by the wall clock, after one that "
+        f"compiles, at a size doubled until a call takes {sizes.seconds} s. Rates count points, "
+        f"paths or draws. The bootstrap has {sizes.rows:,} rows, of which mcxp takes "
+        f"{sizes.resamples:,} resamples. Array peers work in chunks of {sizes.chunk:,} samples, "
+        "with float32 for π and float64 elsewhere. Every estimate is checked against the truth."
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rehearse", action="store_true", help="use the CPU, and small sizes")
+    parser.add_argument("--no-tests", action="store_true", help="run only the benchmarks")
+    options = parser.parse_args()
+    rehearse = options.rehearse
+    sys.path[:0] = PATH
+    if not importlib.util.find_spec("array_api_compat"):
+        sys.exit(
+            "array-api-compat is missing. On a machine with a network, run\n"
+            "    python -m pip download --no-deps -d .whl array-api-compat\n"
+            "and bring .whl/ along with the checkout."
+        )
+    device = "a rehearsal on the CPU, with NumPy in CuPy's place" if rehearse else card()
+    if not device:
+        sys.exit("nvidia-smi finds no GPU; --rehearse runs without one")
+    path = os.pathsep.join(filter(None, [*PATH, os.environ.get("PYTHONPATH")]))
+    stages = Stages({"PYTHONPATH": path} | ({"JAX_PLATFORMS": "cpu"} if rehearse else {}))
+
+    notes, results, failed = [], [], False
+    pytest = ["-m", "pytest", "-q", "--tb=short", "-rfE", "--continue-on-collection-errors"]
+    if importlib.util.find_spec("xdist") and not rehearse:
+        pytest += ["-n", "4"]  # the tests' time goes into compiling
+    for arguments, seconds in [] if options.no_tests else REHEARSED_TESTS if rehearse else TESTS:
+        output, problem = stages.run(pytest + arguments, seconds)
+        summary = re.findall(r"^(\d+ \w+.*) in [\d.]+s", output, re.MULTILINE)[-1:]
+        said = "; ".join(summary + [problem] * bool(problem))
+        notes.append(f"- `pytest {' '.join(arguments)}`: {said}")
+        failed |= bool(problem)
+    for group, seconds in BENCHMARKS:
+        arguments = ["bench/gpu_peers.py", group, *["rehearse"] * rehearse]
+        # SciPy takes CuPy's arrays only when told to, which would slow mcxp's calls of it.
+        extra = {"SCIPY_ARRAY_API": "1"} if group == "scipy" else {}
+        output, problem = stages.run(arguments, seconds, **extra)
+        results += [
+            json.loads(line) for line in re.findall(r'^\{"work".*\}$', output, re.MULTILINE)
+        ]
+        if problem:
+            notes.append(f"- The {group} benchmarks stopped early: {problem}")
+            failed = True
+
+    rows, complete = table(results)
+    heading = f"Measured on {datetime.date.today()}: {device}. {versions()}."
+    sizes = peers.REHEARSAL if rehearse else peers.REAL
+    report = "\n".join([heading, "", *rows, "", method(sizes), "", *notes]).rstrip()
+    print(f"\n{report}")
+    if not rehearse and any("rate" in result for result in results):
+        PAGE.write_text(MEASURED.sub(lambda _: report, PAGE.read_text("utf-8")), "utf-8")
+    return failed or not complete
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""The suite's table and chart."""
+
+import importlib.metadata
+import platform
+import statistics
+from pathlib import Path
+
+import mcxp
+from mcxp._stats.display import duration
+
+DOCS = Path(__file__).parents[1] / "docs"
+PACKAGES = ("numpy", "scipy", "llvmlite", "jax", "numba", "qmcpy", "arch", "tsbootstrap")
+
+
+def fastest(result, prefix=""):
+    """The fastest peer whose name starts with `prefix`, and its time over ours."""
+    peers = {name: time for name, time in result["peers"].items() if name.startswith(prefix)}
+    name = min(peers, key=peers.get)
+    return name, peers[name] / result["ours"]
+
+
+def times(ratio):
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×" if ratio >= 1 else f"{ratio:.2g}×"
+
+
+def line(result):
+    name, ratio = fastest(result)
+    target = ""
+    if result["target"]:
+        against, reached = fastest(result, result["against"] or "")
+        other = "" if against == name else f" {against}"
+        verdict = "met" if reached >= result["target"] else "**missed**"
+        target = f"{times(result['target'])}{other}, {verdict}"
+    peers = sorted(result["peers"].items(), key=lambda pair: pair[1])
+    others = ", ".join(f"{peer} {times(time / result['ours'])}" for peer, time in peers[1:])
+    label = result["name"] + " (not fused)" * (result["fused"] is False)
+    return (
+        f"| {label} | {duration(result['ours'])} | {name} | {times(ratio)} | {target} | {others} |"
+    )
+
+
+def machine():
+    cpu = next(
+        x.split(": ")[1]
+        for x in Path("/proc/cpuinfo").read_text().splitlines()
+        if "model name" in x
+    )
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    return (
+        f"{cpu} ({mcxp.backends()['numpy'].detail}); Python {platform.python_version()}, {versions}"
+    )
+
+
+def chart(results):
+    import matplotlib.pyplot as plt
+
+    rows = sorted(results, key=lambda result: fastest(result)[1])
+    figure, ax = plt.subplots(figsize=(8, 1 + 0.17 * len(rows)), layout="constrained")
+    ratios = [fastest(result)[1] for result in rows]
+    colours = ["#0072B2" if ratio >= 1 else "#D55E00" for ratio in ratios]
+    ax.barh([r["name"] for r in rows], [ratio - 1 for ratio in ratios], left=1, color=colours)
+    for y, ratio in enumerate(ratios):
+        ax.text(max(ratio, 1) * 1.1, y, times(ratio), va="center", size=7)
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(xscale="log", xlabel="Fastest peer's time over mcxp's", ylim=(-1, len(rows)))
+    ax.set_xlim(min(ratios) / 2, max(ratios) * 4)
+    ax.tick_params(axis="y", labelsize=7, length=0)
+    figure.savefig(DOCS / "images" / "benchmarks.png", dpi=110)
+
+
+def write(results, footprint):
+    raced = [result for result in results if result["group"] != "Ceiling"]
+    mean, large = (
+        statistics.geometric_mean(fastest(r)[1] for r in raced if r["large"] or everything)
+        for everything in (True, False)
+    )
+    text = [
+        "# Benchmark results",
+        "`python bench/run.py` writes this page. [Performance](performance.md) has the method.",
+        f"Machine: {machine()}.",
+        f"Over the {len(raced)} rows with a peer, the geometric mean of the ratio to the fastest "
+        f"peer is **{times(mean)}**, or {times(large)} without the small sizes.",
+        "![Each row's ratio to its fastest peer](images/benchmarks.png)",
+    ]
+    for group in dict.fromkeys(result["group"] for result in results):
+        header = ["| Work | mcxp | Fastest peer | Ratio | Target | Other peers |", "|---" * 6 + "|"]
+        text += [
+            f"## {group}",
+            "\n".join(header + [line(r) for r in results if r["group"] == group]),
+        ]
+    (DOCS / "benchmarks.md").write_text("\n\n".join([*text, footprint]) + "\n")
+    chart(raced)

@@ -1,0 +1,66 @@
+"""The textbook's sample size for a mean or a proportion."""
+
+from __future__ import annotations
+
+import math
+
+from .. import _checks as check
+from .._stats.quantiles import critical
+from .stopping import Tolerance
+
+
+def sample_size(
+    *,
+    sd: float | None = None,
+    proportion: float | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    mean: float | None = None,
+    confidence_level: float = 0.95,
+) -> int:
+    """The samples that the central limit theorem asks for: ⌈(z · sd / tolerance)²⌉.
+
+    Parameters
+    ----------
+    sd : float, optional
+        The standard deviation of one observation. Give this or `proportion`.
+    proportion : float, optional
+        The expected proportion; 0.5 is the safe guess.
+    atol, rtol : float, optional
+        The interval's half-width may be ``max(atol, rtol * |mean|)``.
+    mean : float, optional
+        The expected mean, which `rtol` needs along with `sd`.
+    confidence_level : float
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> sample_size(sd=15, atol=2)
+    217
+    >>> sample_size(proportion=0.5, atol=0.03, confidence_level=0.9)
+    752
+    """
+    if (sd is None) == (proportion is None):
+        raise ValueError(f"got sd={sd} and proportion={proportion}; give exactly one of them")
+    tolerance = Tolerance.of(atol, rtol, check.fraction("confidence_level", confidence_level))
+    if tolerance is None:
+        raise ValueError("a sample size needs a tolerance; give atol, rtol or both")
+    if proportion is not None:
+        if mean is not None:
+            raise ValueError(
+                f"mean={mean} is not used with a proportion, which is its own mean; leave it out"
+            )
+        mean = check.fraction("proportion", proportion)
+        sd = math.sqrt(mean * (1 - mean))
+    if tolerance.rtol and mean is None:
+        raise ValueError(f"rtol={rtol} is relative to the mean; give mean=, or use atol")
+    bound = float(tolerance.bound(0.0 if mean is None else check.number("mean", mean)))
+    if not bound:
+        raise ValueError(f"rtol={rtol} of mean=0 is zero and can never be met; give atol")
+    root = critical(tolerance.confidence_level) * check.positive("sd", sd, or_zero=True) / bound
+    if root > 1e150:
+        raise ValueError(f"a tolerance of {bound:g} is too small beside sd={sd}; loosen it")
+    return max(1, math.ceil(root * root))
