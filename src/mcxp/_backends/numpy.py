@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+import weakref
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
@@ -53,20 +54,22 @@ class _Compiled:
     def __init__(self, host: _Host, source: Source) -> None:
         llvm, (text, self.scratch, self.stride) = host.llvm, source
         # In a context of its own, so that its constants and types are freed with it.
-        self.context = llvm.create_context()
-        module = llvm.parse_assembly(text, self.context)
+        context = llvm.create_context()
+        module = llvm.parse_assembly(text, context)
         module.verify()
         module.triple = llvm.get_process_triple()
         machine = llvm.Target.from_triple(module.triple).create_target_machine(
             cpu=host.cpu, features=host.features, opt=2, jit=True
         )
-        self.engine = llvm.create_mcjit_compiler(module, machine)
-        self.engine.finalize_object()
-        self.function = _SIGNATURE(self.engine.get_function_address("kernel"))
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        self.function = _SIGNATURE(engine.get_function_address("kernel"))
+        weakref.finalize(self, _free, engine, context).atexit = False
 
-    def __del__(self) -> None:
-        if hasattr(self, "engine"):
-            self.engine.close()  # before the context that holds its module
+
+def _free(engine: Any, context: Any) -> None:
+    engine.close()  # before the context that holds its module
+    context.close()
 
 
 @cache
