@@ -1,5 +1,7 @@
 """Checks and benchmarks. Plain `nox` runs all that needs no GPU and no quiet machine."""
 
+import os
+
 import nox
 
 nox.needs_version = ">=2025.2.9"
@@ -44,7 +46,7 @@ def minimal(session):
     check = session.invoked_from + "/tests/test_minimal.py"
     session.chdir(session.create_tmp())
     session.run("mcxp", "pi", "--n", "1e6", "--seed", "1")
-    session.run("pytest", "-q", "--noconftest", "-c", "/dev/null", "--rootdir", ".", check)
+    session.run("pytest", "-q", "--noconftest", "-c", os.devnull, "--rootdir", ".", check)
 
 
 @nox.session(name="cuda-check")

@@ -66,7 +66,7 @@ def test_a_child_forked_while_a_thread_compiles():
 
 
 def test_many_models_leave_few_kernels(monkeypatch):
-    """bench/memory.py measures the process over ten thousand."""
+    """bench/scaling.py measures the process over ten thousand."""
     import gc
     import weakref
 

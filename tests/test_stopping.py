@@ -33,7 +33,7 @@ def half_width(result):
 
 @pytest.mark.parametrize("case", HARD)
 def test_coverage(case):
-    """A quick part of bench/coverage.py. It fails a true 95% once in 10,000."""
+    """A quick part of bench/intervals.py. It fails a true 95% once in 10,000."""
     model, inputs, truth, tolerance = HARD[case]
     runs = [mcxp.simulate(model, inputs, rng=seed, **tolerance) for seed in range(120)]
     covered = sum(

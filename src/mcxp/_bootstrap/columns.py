@@ -50,7 +50,7 @@ def _array(name: str, data: Any) -> tuple[Array, Array | None]:
         return values, None
     if set(map(type, values.flat)) <= {str}:
         return values, None
-    return values, np.frompyfunc(_is_missing, 1, 1)(values).astype(bool) if values.ndim else None
+    return values, np.fromiter(map(_is_missing, values.flat), bool).reshape(values.shape)
 
 
 def _marks(where: Array | None) -> Array | None:

@@ -1,0 +1,96 @@
+"""How often intervals hold the truth. Writes the tables in docs/planning.md and docs/bootstrap.md.
+
+python bench/intervals.py [stopping] [bootstrap]
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pages
+from scipy import stats
+
+import mcxp
+
+SEEDS, TARGET = 2000, 0.935
+QMCPY_MAX_N = 2**22  # it holds all its samples at once
+z = stats.norm.ppf
+
+#: The output as a function of one uniform, its mean, and the relative or absolute tolerance.
+CASES = {
+    "Normal": (lambda u: z(u), 0.0, {"atol": 0.005}),
+    "Lognormal, σ = 2": (lambda u: np.exp(2 * z(u)), np.exp(2), {"rtol": 0.05}),
+    "Pareto(2.5)": (lambda u: u**-0.4, 5 / 3, {"rtol": 0.01}),
+    "Spike of 1,000, once in 5,000": (lambda u: u + 1000.0 * (u < 2e-4), 0.7, {"atol": 0.05}),
+    "Payoff max(z − 3, 0)": (
+        lambda u: np.maximum(z(u) - 3, 0),
+        stats.norm.pdf(3) - 3 * stats.norm.sf(3),
+        {"rtol": 0.2},
+    ),
+    "Probability 10⁻³": (lambda u: u < 1e-3, 1e-3, {"rtol": 0.2}),
+    "Probability 10⁻⁶": (lambda u: u < 1e-6, 1e-6, {"rtol": 0.2}),
+}
+#: The same outputs from mcxp's own normals, which fuse.
+FROM_NORMALS = {
+    "Normal": lambda u: u,
+    "Lognormal, σ = 2": lambda u: np.exp(2 * u),
+    "Payoff max(z − 3, 0)": lambda u: np.maximum(u - 3, 0),
+}
+
+
+def qmcpy_holds(model, truth, tolerance, seed):
+    import qmcpy
+
+    points = qmcpy.Uniform(qmcpy.IIDStdUniform(1, seed=seed))
+    problem = qmcpy.CustomFun(points, lambda u: 1.0 * model(u[..., 0]))
+    bounds = {"abs_tol": tolerance.get("atol", 0), "rel_tol": tolerance.get("rtol", 0)}
+    try:
+        _, data = qmcpy.CubMCCLT(problem, alpha=0.05, n_limit=QMCPY_MAX_N, **bounds).integrate()
+    except (ArithmeticError, ValueError, AssertionError):
+        return False  # a pilot of zeros can leave it with no answer
+    return bool(data.bound_low <= truth <= data.bound_high)
+
+
+def stopping():
+    rows = []
+    for name, (model, truth, tolerance) in CASES.items():
+        inputs = {"u": mcxp.Normal() if name in FROM_NORMALS else mcxp.Uniform()}
+        ours = FROM_NORMALS.get(name, model)
+        runs = [mcxp.simulate(ours, inputs, rng=seed, **tolerance) for seed in range(SEEDS)]
+        low, high = np.array([run.confidence_interval for run in runs]).T
+        held = np.mean((low <= truth) & (truth <= high))
+        theirs = np.mean([qmcpy_holds(model, truth, tolerance, seed) for seed in range(SEEDS)])
+        asked = ", ".join(f"`{key}={value}`" for key, value in tolerance.items())
+        median = np.median([run.n for run in runs])
+        missed = " (**below the target**)" * bool(held < TARGET)
+        rows.append([name, asked, f"{median:,.0f}", f"{held:.1%}{missed}", f"{theirs:.1%}"])
+        print(rows[-1], flush=True)
+    cauchy = [
+        mcxp.simulate(lambda x: x, {"x": stats.cauchy()}, atol=10, max_n=10**7, rng=seed).converged
+        for seed in range(SEEDS)
+    ]
+    text = pages.table(["Output", "Tolerance", "Median n", "mcxp", "QMCPy's `CubMCCLT`"], rows)
+    text += f"\n\nWith Cauchy outputs, `atol=10` and `max_n=10**7`, {sum(cauchy)} of {SEEDS:,} runs"
+    pages.fill("planning.md", "coverage", f"{text} converged.")
+
+
+def bootstrap():
+    methods, columns = ("percentile", "basic", "normal", "bc", "bca", "studentized"), {}
+    for name, draw, truth in (("Normal", "normal", 0), ("Lognormal", "lognormal", np.exp(0.5))):
+        for n in (20, 200):
+            held = []
+            for seed in range(SEEDS):
+                x = getattr(np.random.default_rng(seed), draw)(size=n)
+                result = mcxp.bootstrap(x, n_resamples=1999, method="studentized", rng=seed)
+                ends = (result.interval(method=method) for method in methods)
+                held.append([low <= truth <= high for low, high in ends])
+            columns[f"{name}, n = {n}"] = [f"{share:.1%}" for share in np.mean(held, axis=0)]
+    rows = zip((f"`{method}`" for method in methods), *columns.values(), strict=True)
+    pages.fill("bootstrap.md", "coverage", pages.table(["Method", *columns], rows))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for study in (stopping, bootstrap):
+        if study.__name__ in sys.argv or len(sys.argv) == 1:
+            study()

@@ -1,0 +1,99 @@
+"""Dask, checkpoints and long-lived processes. Writes the tables in docs/scaling.md.
+
+python bench/scaling.py [dask] [checkpoints] [models]
+"""
+
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pages
+from harness import peak_megabytes
+from rows_models import Z, call
+
+import mcxp
+
+
+def seconds(n, **options):
+    return mcxp.simulate(call, Z, n, rng=1, **options).seconds
+
+
+def samples_for(duration):
+    seconds(10**6)
+    return round(10**9 * duration / seconds(10**9, workers=2))
+
+
+def dask():
+    import psutil
+    from distributed import Client, LocalCluster
+
+    from mcxp._run.remote import RemotePool
+
+    n = samples_for(20)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        seconds(10**9, executor=client)
+        pairs = [(seconds(n, workers=2), seconds(n, executor=client)) for _ in range(2)]
+        threads, workers = np.min(pairs, axis=0)
+        # With tasks of one chunk, this process (client and scheduler) does little but hand them out.
+        RemotePool.longest = RemotePool.shortest = 1e-9
+        tasks, before = 3000, sum(psutil.Process().cpu_times()[:2])
+        seconds(tasks * 2**16, executor=client)
+        cost = (sum(psutil.Process().cpu_times()[:2]) - before) / tasks
+    rows = [
+        ["Two Dask workers' rate over two threads', 20 s", f"{threads / workers:.1%}", "90%"],
+        ["CPU time of client and scheduler for one task", f"{1000 * cost:.2f} ms", ""],
+    ]
+    pages.fill("scaling.md", "dask", pages.table(["Measure", "Result", "Target"], rows))
+
+
+def checkpoints():
+    from mcxp._run.checkpoint import Checkpoint
+
+    n, writing, write = samples_for(5), [], Checkpoint.write
+
+    def timed_write(*args):
+        start = time.perf_counter()
+        write(*args)
+        writing.append(time.perf_counter() - start)
+
+    Checkpoint.write = timed_write
+    with tempfile.TemporaryDirectory() as folder:
+        pairs = [(seconds(n), seconds(n, checkpoint=Path(folder, str(k)))) for k in range(5)]
+        size = Path(folder, "0").stat().st_size
+    plain, saving = np.median(pairs, axis=0)
+    text = (
+        f"Over five pairs of 5-second runs, checkpoints changed the median time by "
+        f"{saving / plain - 1:+.1%}; the target is under 2%. Saving took "
+        f"{sum(writing) / np.sum(pairs, axis=0)[1]:.2%} of the time, for a file of "
+        f"{size / 1000:.0f} kB."
+    )
+    pages.fill("scaling.md", "checkpoints", text)
+
+
+def models():
+    steps = [np.negative, np.abs, np.square, np.floor, np.ceil, np.rint, np.trunc, np.sign]
+    steps += [lambda x: x + 1, lambda x: x * 3]
+    peaks = []
+    for k, chosen in enumerate(itertools.product(steps, repeat=4), 1):
+
+        def model(u, chosen=chosen):
+            y = u
+            for step in chosen:
+                y = step(y)
+            return y > u
+
+        mcxp.simulate(model, {"u": mcxp.Uniform(-2, 2)}, 100, rng=1)
+        if k in (100, 1000, 10_000):
+            peaks.append(f"{peak_megabytes():.0f} MB after {k:,}")
+    text = f"Peak memory of a process that compiles different models: {', '.join(peaks)}."
+    pages.fill("scaling.md", "models", text)
+
+
+if __name__ == "__main__":
+    for study in (models, checkpoints, dask):
+        if study.__name__ in sys.argv or len(sys.argv) == 1:
+            study()
