@@ -19,6 +19,7 @@ import json, time, warnings, numpy as np, mcxp
 from harness import peak_megabytes
 warnings.simplefilter("ignore")
 Z, g = {{"z": mcxp.Normal()}}, np.random.default_rng(0)
+PATH = {{"z": mcxp.Normal(shape=252)}}
 call = lambda z, k=100: np.maximum(100 * np.exp(0.03 + 0.2 * z) - k, 0)
 asian = lambda z: np.maximum(100 * np.exp(np.cumsum(0.0126 * z, axis=1)).mean(axis=1) - 100, 0)
 """
@@ -35,9 +36,9 @@ LATENCY = {
     "π, n = 1,000, in a new process": ("mcxp.pi(1000)", "", 0.15, 0.002),
     "European call, n = 1,000": ("mcxp.simulate(call, Z, 1000)", WARM, 0.15, 0.002),
     "European call, float32": ("mcxp.simulate(call, Z, 1000, dtype='float32')", WARM, 0.15, 0.002),
-    "Asian call, n = 1,000": ("mcxp.simulate(asian, {'z': mcxp.Normal(shape=252)}, 1e3)", WARM, 2, 0),
+    "Asian call, n = 1,000": ("mcxp.simulate(asian, PATH, 1000)", WARM, 2, 0),
     "A gamma input, n = 1,000": (
-        "mcxp.simulate(call, {'z': gamma(2.5)}, 1000)", f"from scipy.stats import gamma; {WARM}", 0, 0
+        "mcxp.simulate(call, {'z': gamma(2.5)}, 1000)", f"{WARM}; from scipy.stats import *", 0, 0
     ),
     "integrate, n = 1,000": ("mcxp.integrate(np.sin, 0, 1, 1000)", WARM, 0, 0),
     "sample, n = 1,000": ("mcxp.sample(Z, 1000)", WARM, 0, 0),
@@ -67,7 +68,7 @@ GROWTH = {
     "Untraced bootstrap, 999 resamples": (
         "mcxp.bootstrap(x, lambda x: np.diff(x).std(), n_resamples=999)", DATA, 10**6
     ),
-    "A/B test, n / 10 users as clusters": ("mcxp.bootstrap(x, lift, clusters='user')", AB_TEST, 10**7),
+    "A/B test, n / 10 users": ("mcxp.bootstrap(x, lift, clusters='user')", AB_TEST, 10**7),
 }  # fmt: skip
 
 
@@ -135,7 +136,7 @@ def commands():
 def interruptions():
     for name, call in {
         "π": "mcxp.pi(1e14)",
-        "Asian call": "mcxp.simulate(asian, {'z': mcxp.Normal(shape=252)}, 1e12)",
+        "Asian call": "mcxp.simulate(asian, PATH, 1e12)",
         "Untraced call": "mcxp.simulate(lambda z: call(np.asarray(z)), Z, 1e12, workers=2)",
         "Bootstrap, n = 10⁷": "mcxp.bootstrap(g.random(10**7), n_resamples=1e6)",
     }.items():
@@ -160,7 +161,7 @@ def plans():
     for name, arguments in {
         "European call": "call, Z, rtol=1e-4",
         "Probability 3·10⁻⁵": "lambda z: z > 4, Z, rtol=0.01",
-        "Asian call": "asian, {'z': mcxp.Normal(shape=252)}, rtol=2e-3",
+        "Asian call": "asian, PATH, rtol=2e-3",
         "Untraced call": "lambda z: call(np.asarray(z)), Z, rtol=3e-4",
     }.items():
         ratios = in_new_process(f"""

@@ -23,11 +23,10 @@ import time
 from pathlib import Path
 
 import gpu_peers as peers
+import pages
 from gpu_peers import BOOTSTRAP, CALL, EAGER, HAND_WRITTEN, JIT, ON_CUPY, ON_JAX, PI, SCIPY
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "gpu-performance.md"
-MEASURED = re.compile(r"(?<=<!-- measured -->\n).*(?=\n<!-- end of measured -->)", re.DOTALL)
 PATH = [str(ROOT / "src"), *map(str, sorted(ROOT.glob(".whl/*-none-any.whl")))]
 
 #: Each stage's seconds. What one leaves unused goes to the next, and all end within 465.
@@ -176,9 +175,10 @@ def main():
     heading = f"Measured on {datetime.date.today()}: {device}. {versions()}."
     sizes = peers.REHEARSAL if rehearse else peers.REAL
     report = "\n".join([heading, "", *rows, "", method(sizes), "", *notes]).rstrip()
-    print(f"\n{report}")
     if not rehearse and any("rate" in result for result in results):
-        PAGE.write_text(MEASURED.sub(lambda _: report, PAGE.read_text("utf-8")), "utf-8")
+        pages.fill("gpu-performance.md", "measured", report)
+    else:
+        print(report)
     return failed or not complete
 
 

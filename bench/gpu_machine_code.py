@@ -20,6 +20,7 @@ sys.path[:0] = [str(ROOT / name) for name in ("src", "tests", "bench")]
 
 import cuda_host  # noqa: E402
 import numpy as np  # noqa: E402
+import pages  # noqa: E402
 from cuda.bindings import nvrtc  # noqa: E402
 from cuda.pathfinder import find_nvidia_binary_utility  # noqa: E402
 from gpu_peers import KERNELS, call, include_options  # noqa: E402
@@ -102,9 +103,7 @@ def generated(run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--show", action="store_true", help="print the loops too")
-    show, ratios, spilled = parser.parse_args().show, [], 0
-    print("| Work | Kernel | Instructions per sample | Of them float64 | Registers | Spills |")
-    print("|---|---|--:|--:|--:|--:|")
+    show, ratios, spilled, rows = parser.parse_args().show, [], 0, []
     for work, (name, samples, run) in WORK.items():
         theirs = inner_loop(KERNELS.read_text(), include_options(), name, samples)
         ours = inner_loop(generated(run), OPTIONS, "kernel", samples)
@@ -114,10 +113,14 @@ def main():
             ([work, "hand-written"], theirs),
             (["", f"generated ({ratios[-1]:.2f}×)"], ours),
         ]:
-            print(f"| {' | '.join(labels + loop.cells())} |", *loop.instructions * show, sep="\n")
+            rows.append(labels + loop.cells())
+            if show:
+                print(*labels, *loop.instructions, sep="\n")
     versions = ".".join(map(str, nvrtc.nvrtcVersion()[1:]))
     disassembler = re.search(r"V([\d.]+)", nvdisasm("--version"))[1]
-    print(f"\n{ARCHITECTURE}, NVRTC {versions}, nvdisasm {disassembler}")
+    header = ["Work", "Kernel", "Instructions per sample", "Of them float64", "Registers", "Spills"]
+    tools = f"For {ARCHITECTURE}, by NVRTC {versions} and nvdisasm {disassembler}."
+    pages.fill("gpu-performance.md", "machine code", f"{pages.table(header, rows)}\n\n{tools}")
     return max(ratios) > ALLOWED or spilled > 0
 
 

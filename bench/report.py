@@ -5,10 +5,11 @@ import platform
 import statistics
 from pathlib import Path
 
+from pages import DOCS
+
 import mcxp
 from mcxp._stats.display import duration
 
-DOCS = Path(__file__).parents[1] / "docs"
 PACKAGES = ("numpy", "scipy", "llvmlite", "jax", "numba", "qmcpy", "arch", "tsbootstrap")
 
 

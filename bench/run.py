@@ -26,9 +26,7 @@ def main(arguments):
     for name, entry in harness.ROWS.items():
         if not arguments or any(word in f"{entry['group']} {name}" for word in arguments):
             command = [sys.executable, __file__, "--row", name]
-            output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
-            if not output:
-                continue
+            output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
             results.append(json.loads(output.splitlines()[-1]))
             print(report.line(results[-1]), flush=True)
     if not arguments:

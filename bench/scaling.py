@@ -7,7 +7,9 @@ import itertools
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pages
@@ -27,10 +29,10 @@ def samples_for(duration):
 
 
 def dask():
-    import psutil
     from distributed import Client, LocalCluster
 
-    from mcxp._run.remote import RemotePool
+    from mcxp._backends import HOST
+    from mcxp._run import remote
 
     n = samples_for(20)
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
@@ -38,14 +40,21 @@ def dask():
         seconds(10**9, executor=client)
         pairs = [(seconds(n, workers=2), seconds(n, executor=client)) for _ in range(2)]
         threads, workers = np.min(pairs, axis=0)
-        # With tasks of one chunk, this process (client and scheduler) does little but hand them out.
-        RemotePool.longest = RemotePool.shortest = 1e-9
-        tasks, before = 3000, sum(psutil.Process().cpu_times()[:2])
-        seconds(tasks * 2**16, executor=client)
-        cost = (sum(psutil.Process().cpu_times()[:2]) - before) / tasks
+        # With tasks of one chunk, this process (client and scheduler) only hands them out.
+        tasks, before = 3000, time.process_time()
+        with mock.patch.multiple(remote, _LONGEST_TASK=1e-9, _TASKS_A_SECOND=1e9):
+            seconds(tasks * HOST.chunk, executor=client)
+        task = (time.process_time() - before) / tasks
+
+    def instant(bound, task):
+        return np.ones((len(bound.sampler.cuts.edges(task.start, task.stop)) - 1, 1, 4)), []
+
+    with mock.patch("mcxp._estimators.samplers._BoundFused.__call__", instant):
+        chunk = seconds(10**7 * HOST.chunk, workers=1) / 10**7
     rows = [
         ["Two Dask workers' rate over two threads', 20 s", f"{threads / workers:.1%}", "90%"],
-        ["CPU time of client and scheduler for one task", f"{1000 * cost:.2f} ms", ""],
+        ["CPU time of client and scheduler for one task", f"{1000 * task:.2f} ms", ""],
+        ["The client's time to add one chunk's sums", f"{1e9 * chunk:.0f} ns", ""],
     ]
     pages.fill("scaling.md", "dask", pages.table(["Measure", "Result", "Target"], rows))
 
@@ -94,6 +103,7 @@ def models():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     for study in (models, checkpoints, dask):
         if study.__name__ in sys.argv or len(sys.argv) == 1:
             study()

@@ -178,3 +178,8 @@ def test_the_users_data_are_never_changed():
 def test_bad_input(arguments, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mcxp.bootstrap(*arguments, **options)
+
+
+def test_a_statistic_that_expects_the_frame_is_told_what_it_gets():
+    with pytest.raises(IndexError, match=r"(?s)names none of the columns \['x', 'y'\]"):
+        mcxp.bootstrap({"x": [1, 2, 4], "y": [3, 1, 2]}, lambda frame: frame["x"].mean())

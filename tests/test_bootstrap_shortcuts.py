@@ -33,6 +33,7 @@ SUMS = [
     lambda x: np.mean(x / x.mean() * np.log(x / x.mean())),
     lambda x: np.mean((x / x.mean()) ** 0.3 + np.sqrt(x * x.std())),
     lambda x, y: np.polyfit(x, y, 1),
+    lambda x: np.nanmean(np.sqrt(x - 1)),
     lambda m, x: np.mean(np.abs(m @ [1.0, 2, 3] - x)),
 ]
 DESIGNS = {

@@ -87,6 +87,9 @@ TRACED = [
     lambda x, m, z: np.concatenate([np.ones((len(x), 1)), x], axis=1) * np.exp(np.arange(6) / 9),
     lambda x, m, z: sum(a * b for a, b in zip(x.T, [1, 2, 3, 4, 5], strict=True)) + np.sinc(z),
     lambda x, m, z: np.trapezoid(x, [0, 1, 3, 4, 8]) + np.trapezoid(m > 0.5, dx=2, axis=1)[:, 0],
+    lambda x, m, z: np.piecewise(z, [z < 0, z < -1], [np.cos, 3, lambda v: v**0.5]),
+    lambda x, m, z: np.divide(1, x, out=np.zeros_like(x), where=x > 1),
+    lambda x, m, z: np.nansum(np.log(x), axis=1) + np.nanmean(np.log(x - x.mean(1)[:, None]), 1),
     lambda x, m, z: np.take(x, 2, axis=1) * (z * 2).astype(int) + np.nan_to_num(z**0.5),
 ]
 

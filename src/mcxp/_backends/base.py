@@ -124,6 +124,17 @@ class Backend(ABC):
             raise error
 
 
+class DeviceBackend(Backend):
+    """One of a library's numbered devices. It travels to a worker by name."""
+
+    def __init__(self, name: str, index: int | None) -> None:
+        super().__init__(name)
+        self.index = index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.index)
+
+
 def to_host(x: Any) -> Array:
     """Any library's array as a NumPy array, detached from its gradients."""
     library = type(x).__module__.partition(".")[0]

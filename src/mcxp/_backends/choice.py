@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._checks import show
-from .base import Backend, BackendError
+from .base import Backend, BackendError, DeviceBackend
 from .cupy import CupyBackend
 from .jax import JaxBackend
 from .namespace import NamespaceBackend
 from .numpy import NumpyBackend
 
 HOST = NumpyBackend("numpy")
-_ON_DEVICES = {"cupy": CupyBackend, "jax": JaxBackend}
+_ON_DEVICES: dict[str, type[DeviceBackend]] = {"cupy": CupyBackend, "jax": JaxBackend}
 _default: ContextVar[Any] = ContextVar("backend", default=None)
 
 

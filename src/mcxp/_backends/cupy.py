@@ -11,7 +11,7 @@ import numpy as np
 
 from .._fusion import Array, Program, cuda
 from .._fusion.lower import TooLarge
-from .base import Backend, BackendError, Kernel, cores
+from .base import BackendError, DeviceBackend, Kernel, cores
 from .cache import compiled
 from .namespace import ReplayKernel
 
@@ -91,15 +91,8 @@ class _RawKernel(Kernel):
         return outputs
 
 
-class CupyBackend(Backend):
+class CupyBackend(DeviceBackend):
     chunk, call_size = 2**24, 2**22
-
-    def __init__(self, name: str, index: int | None) -> None:
-        super().__init__(name)
-        self.index = index
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.index)
 
     @cached_property
     def cupy(self) -> Any:

@@ -14,7 +14,7 @@ from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
 from .._fusion.replay import Replay
-from .base import Backend, BackendError, Kernel
+from .base import BackendError, DeviceBackend, Kernel
 from .cache import compiled
 from .namespace import ReplayKernel
 
@@ -70,14 +70,7 @@ class _JitKernel(ReplayKernel):
             )
 
 
-class JaxBackend(Backend):
-    def __init__(self, name: str, index: int | None) -> None:
-        super().__init__(name)
-        self.index = index
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.index)
-
+class JaxBackend(DeviceBackend):
     @cached_property
     def jax(self) -> Any:
         try:

@@ -20,7 +20,7 @@ from .._run.progress import Bar, Interrupted
 from .._stats import display
 from .._stats.result import by_name, frozen
 from .choice import Choice, choose
-from .data import samples, source
+from .data import explained, samples, source
 from .intervals import ALTERNATIVES, METHODS, Replicates, Studentized
 from .jackknife import jackknife
 from .result import BootstrapResult, ends
@@ -186,28 +186,13 @@ def bootstrap(
     progress, signature = check.flag("progress", progress), Signature.of(statistic)
     given = source(data, signature, (strata, clusters))
     placement = Placement.of(backend, workers, executor, given.arrays)
-    groups = samples(
-        given,
-        check.flag("paired", paired),
-        check.count("axis", axis, -64, 63),
-        strata,
-        clusters,
-        block,
-        omit,
-    )
-    batched = (
-        "axis" in signature.named
-        if vectorized is None
-        else bool(check.flag("vectorized", vectorized))
-    )
-    seed = seed_from(rng)
-    choice = choose(
-        Statistic(statistic, given.names, batched),
-        groups,
-        seed,
-        method == "studentized",
-        placement.local,
-    )
+    paired, vectorized = check.flag("paired", paired), check.flag("vectorized", vectorized)
+    axis, seed = check.count("axis", axis, -64, 63), seed_from(rng)
+    batched = "axis" in signature.named if vectorized is None else vectorized
+    with explained(given):
+        groups = samples(given, paired, axis, strata, clusters, block, omit)
+        function = Statistic(statistic, given.names, batched)
+        choice = choose(function, groups, seed, method == "studentized", placement.local)
     size = len(choice.observed)
     check.fits(
         f"n_resamples={count:,} of {size:,} values", count * size, 4 * _MAX_REPLICATES, "use fewer"

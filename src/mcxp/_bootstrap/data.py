@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,11 @@ class Source(NamedTuple):
     labels: list[str]
     names: list[str] | None
     frame: dict[Any, Any] | None
+
+    @property
+    def as_matrix(self) -> bool:
+        """Whether a frame's columns go to the statistic as one array."""
+        return self.frame is not None and self.names is None
 
 
 def _frame(data: Any) -> dict[Any, Any] | None:
@@ -60,6 +66,21 @@ def source(data: Any, signature: Signature, labels: Sequence[Any]) -> Source:
     return Source(
         [frame[name] for name in chosen], [f"column {name!r}" for name in chosen], taken, frame
     )
+
+
+@contextmanager
+def explained(found: Source) -> Iterator[None]:
+    """Add the likely cause to an error, if the statistic may have expected the frame itself."""
+    try:
+        yield
+    except (AttributeError, IndexError, TypeError) as error:
+        if found.as_matrix:
+            error.add_note(
+                f"The statistic names none of the columns {check.show(list(found.frame or ()))}, "
+                "so it gets them all as one array, not as a frame. Name its parameters after the "
+                "columns that it needs, as in lambda price, size: ..."
+            )
+        raise
 
 
 def _is_sequence(x: Any) -> bool:
@@ -140,9 +161,8 @@ def samples(
             f"block_length={block} cannot be combined with strata or clusters; give one design"
         )
     columns = [read(label, x, axis) for label, x in zip(found.labels, found.arrays, strict=True)]
-    as_matrix = found.frame is not None and found.names is None
     for column in columns:
-        if column.is_text and (len(columns) == 1 or as_matrix):
+        if column.is_text and (len(columns) == 1 or found.as_matrix):
             raise text_error(column.name, column.values)
     groups = (
         [columns]
@@ -171,7 +191,7 @@ def samples(
             raise ValueError(
                 f"{group[0].name} {size}; a bootstrap needs at least 2, and at most {_MAX_ROWS:,}"
             )
-        if as_matrix and len(arrays) > 1:
+        if found.as_matrix and len(arrays) > 1:
             arrays = [np.column_stack(arrays)]
         stratum, cluster = (codes(tag.values[kept]) if tag else None for tag in tags)
         result.append(Sample(arrays, Design.of(rows, stratum, cluster, block)))

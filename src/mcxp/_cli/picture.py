@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .._plot.drawing import require_matplotlib
 from .messages import CommandError
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
@@ -22,8 +23,6 @@ def _same(path: Path, other: str) -> bool:
 
 def check(name: str, precious: str | None) -> None:
     """Refuse, before any work, a picture that cannot be saved or would replace `precious`."""
-    from ..plot import _require_matplotlib
-
     path = Path(name)
     if precious is not None and _same(path, precious):
         problem = "would overwrite a file that this run reads; give another name"
@@ -36,7 +35,7 @@ def check(name: str, precious: str | None) -> None:
     elif not os.access(path if path.exists() else path.parent, os.W_OK):
         problem = "cannot be written; choose another place"
     else:
-        return _require_matplotlib()
+        return require_matplotlib()
     raise CommandError(f"--plot {name!r} {problem}")
 
 

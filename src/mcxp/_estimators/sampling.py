@@ -11,7 +11,7 @@ import numpy as np
 
 from .._checks import show
 from .._fusion import Array
-from .._run.ladder import RUNGS, Task, Tasks, rung_from
+from .._run.ladder import CHECKED, Task, Tasks, places_of, rung_from
 from .._run.progress import Bar
 from .._run.tally import Tally
 from .._stats import display
@@ -20,8 +20,6 @@ from .experiment import Experiment, Piece
 from .model import ModelError
 from .options import Options
 from .resuming import Journal
-
-_CHECKED = set(RUNGS[RUNGS >= FIRST_CHECK].tolist())
 
 
 class Rule(Protocol):
@@ -146,9 +144,7 @@ class Sampling:
 
     def _first_settled(self, counts: Array, sums: Array, rule: Rule | None) -> int | None:
         """The first of `counts` that is a rung at which the rule lets the run stop."""
-        if rule is None or not (
-            rungs := [k for k, n in enumerate(counts.tolist()) if n in _CHECKED]
-        ):
+        if rule is None or not len(counts) or not (rungs := places_of(CHECKED, counts).tolist()):
             return None
         stacked, level = np.stack([sums[k] for k in rungs]), self.options.confidence_level
         summaries = self.moments.summarise(counts[rungs][:, None, None, None], stacked, level)

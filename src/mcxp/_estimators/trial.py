@@ -143,7 +143,10 @@ def try_called(model: Model, backend: Backend) -> Trial:
     ):
         raise ModelError(OWN_RANDOMNESS)
     if model.vectorized and not _treats_samples_alone(model, inputs, whole, backend):
-        raise mixing("a sample's output changes with the others in its batch")
+        raise mixing(
+            "a sample's output changes with the others in its batch (as it can under np.vectorize "
+            "without otypes=[float])"
+        )
     outputs = trials[0].outputs
     if any([o[:2] for o in trial.outputs] != [o[:2] for o in outputs] for trial in trials):
         raise ModelError(
@@ -184,6 +187,7 @@ def _explain(model: Model, inputs: Mapping[str, Array], error: Exception) -> Non
         except Exception:
             return
         raise ModelError(
-            f"the model works on single numbers but not on arrays ({error}); use NumPy's functions "
-            "and np.where in place of math, max and if, or pass vectorized=False, which is slower"
+            f"the model works on single numbers but not on arrays ({error}); use NumPy's "
+            "functions and np.where in place of math, max and if, or pass vectorized=False to "
+            "simulate, which is slower"
         ) from error

@@ -195,6 +195,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         (out,) = kwargs.pop("out", (None,))
+        chosen = kwargs.pop("where", None) if method == "__call__" and out is not None else None
         if method != "__call__":
             result = self.handlers["ufunc method"](ufunc, method, *args, **kwargs)
         elif ufunc in self.handlers:
@@ -203,6 +204,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             raise Untraceable(f"it passes {next(iter(kwargs))}= to {ufunc.__name__}")
         else:
             result = _apply(ufunc, args)
+        if chosen is not None:
+            result = np.where(chosen, result, out)
         return result if out is None else _write(out, result)
 
 

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,9 +175,10 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
         # SciPy would find each quantile by root-finding, often on a numerical integral.
         if family.name == "vonmises":  # its density repeats, but its draws lie within one turn
             ends = list(distribution.median() + np.array([-np.pi, np.pi]))
+        density = SimpleNamespace(pdf=lambda x: np.asarray(distribution.pdf(x)).item())
         with suppress(sampling.UNURANError):
             ppf = sampling.NumericalInversePolynomial(
-                distribution, center=float(distribution.median()), domain=ends, u_resolution=1e-11
+                density, center=float(distribution.median()), domain=ends, u_resolution=1e-11
             ).ppf
             isf = lambda q: ppf(np.minimum(1 - q, 1 - 2.0**-53))
     return _Functions(ppf, isf, None, distribution.mean, *ends)

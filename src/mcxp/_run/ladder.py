@@ -25,6 +25,13 @@ def _rungs() -> Array:
 
 
 RUNGS = _rungs()
+CHECKED = RUNGS[RUNGS >= FIRST_CHECK]
+
+
+def places_of(rungs: Array, counts: Array) -> Array:
+    """The positions in rising `counts` of those that are among `rungs`."""
+    places = np.searchsorted(counts, rungs := rungs[rungs <= counts[-1]])
+    return places[counts[places] == rungs]
 
 
 def rung_from(n: float) -> int:
@@ -58,12 +65,10 @@ class Cuts(NamedTuple):
 
     def edges(self, start: int, stop: int) -> Array:
         """The boundaries from `start` to `stop`, both included."""
-        rungs = (
-            RUNGS if self.stride == 1 else np.append(self.recorded(), RUNGS[RUNGS >= FIRST_CHECK])
-        )
+        rungs = np.append(self.recorded()[self.recorded() < FIRST_CHECK], CHECKED)
         chunks = np.arange(start // self.chunk * self.chunk + self.chunk, stop, self.chunk)
-        inside = rungs[(rungs > start) & (rungs < stop)]
-        return np.array(sorted({start, stop, *chunks.tolist(), *inside.tolist()}))
+        inside = rungs[(rungs > start) & (rungs < stop) & (rungs % self.chunk > 0)]
+        return np.sort(np.concatenate([[start], chunks, inside, [stop]]))
 
 
 class Tasks:

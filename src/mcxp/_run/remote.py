@@ -22,6 +22,8 @@ from .._backends import HOST, Backend
 from .parallel import Bound, Placement, Pool, Work, timed
 
 _KEPT_RUNS = 4
+#: Tasks take this many seconds, or longer where more than so many a second would be sent.
+_LONGEST_TASK, _TASKS_A_SECOND = 0.25, 100
 
 
 class _Unknown(NamedTuple):
@@ -80,7 +82,7 @@ def _parcel(work: Work, devices: list[Backend], executor: Any) -> Any:
 
 
 class RemotePool(Pool):
-    shortest, longest, depth = 0.02, 0.25, 3
+    shortest, depth = 0.02, 3
 
     def __init__(self, work: Work, placement: Placement) -> None:
         self.executor, self.workers = placement.executor, placement.workers
@@ -99,6 +101,7 @@ class RemotePool(Pool):
         else:
             present = getattr(self.executor, "_max_workers", HOST.threads)
         self.width = self.workers or max(present, 1)
+        self.longest = max(_LONGEST_TASK, self.width / _TASKS_A_SECOND)
 
     def _send(self, task: Any, unknown: _Unknown | None = None) -> Any:
         self.turn += 1

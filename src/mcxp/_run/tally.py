@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._fusion import Array
+from .ladder import places_of
 
 
 class Tally(NamedTuple):
@@ -31,9 +32,8 @@ class Tally(NamedTuple):
         """With later running `sums`, of which the last and those at `recorded` counts are kept."""
         if not len(counts):
             return self
-        rungs = set(recorded.tolist())
-        new = [k for k, n in enumerate(counts.tolist()) if n in rungs or k == len(counts) - 1]
-        old = len(self.counts) - (self.n not in rungs)
+        new = np.append(places_of(recorded[recorded < counts[-1]], counts), -1)
+        old = len(self.counts) - (self.n not in recorded)
         return Tally(
             self.counts[:old] + tuple(counts[new].tolist()), self.sums[:old] + tuple(sums[new])
         )

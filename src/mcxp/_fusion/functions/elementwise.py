@@ -27,6 +27,16 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     return reduce(lambda rest, pair: np.where(pair[0], pair[1], rest), reversed(pairs), default)
 
 
+@handles(np.piecewise)
+def piecewise(x: Traced, condlist: Any, funclist: Any) -> Array:
+    conditions = [condlist] if isinstance(condlist, Traced) else list(condlist)
+    pieces = [f(x) if callable(f) else f for f in funclist]
+    result = full_like(x, pieces.pop() if len(pieces) > len(conditions) else 0)
+    for condition, piece in zip(conditions, pieces, strict=True):
+        result.assign(np.where(condition, piece, result))
+    return result
+
+
 @handles(np.clip)
 def clip(
     x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None

@@ -112,6 +112,18 @@ def var(
     return squares / np.maximum(_count(x, axis) - (ddof or correction), 0.0).astype(x.dtype)
 
 
+@handles(np.nansum)
+def nansum(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    return reduce("sum", np.where(x == x, x, x.dtype.type(0)), axis, keepdims=keepdims)
+
+
+@handles(np.nanmean)
+def nanmean(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    x = _floats(x)
+    count = reduce("sum", x == x, axis, x.dtype, keepdims=keepdims)
+    return nansum(x, axis, keepdims=keepdims) / count
+
+
 @handles(np.average)
 def average(x: Array, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
     if weights is None:

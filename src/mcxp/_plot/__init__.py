@@ -1,0 +1,1 @@
+"""The parts from which `mcxp.plot` builds its pictures."""
