@@ -191,10 +191,15 @@ class Shortcut:
 
 
 def in_batches(function: Callable[[range], Array], size: int) -> Callable[[range], Array]:
+    """Batches have powers of two up to `size`, since JAX compiles anew for every shape."""
+
     def batched(resamples: range) -> Array:
-        with np.errstate(all="ignore"):
-            return np.concatenate(
-                [function(resamples[k : k + size]) for k in range(0, len(resamples), size)]
-            )
+        parts = []
+        while resamples:
+            count = 1 << min(len(resamples), size).bit_length() - 1
+            with np.errstate(all="ignore"):
+                parts.append(function(resamples[:count]))
+            resamples = resamples[count:]
+        return np.concatenate(parts)
 
     return batched

@@ -113,7 +113,9 @@ class Pool:
             while True:
                 while len(flight) < self.width * self.depth and (left := source.remaining()) > 0:
                     # Tasks shrink towards the end, so that all workers finish together.
-                    share = max(left / self.width, self.rate * self.shortest)
+                    # Starting the workers takes a while, so a short run stays in one piece.
+                    shortest = self.shortest * (1 if flight else 3)
+                    share = max(left / self.width, self.rate * shortest)
                     task, units = source.cut(min(share, self.rate * self.longest, left))
                     flight.append((task, units, self.submit(task, not flight and units >= left)))
                 if not flight:
