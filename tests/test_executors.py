@@ -86,7 +86,8 @@ def test_data_go_to_each_worker_once(client, monkeypatch):
         return send(self, task, unknown)
 
     monkeypatch.setattr(remote.RemotePool, "_send", counted)
-    monkeypatch.setattr(remote.RemotePool, "longest", 0.002)
+    monkeypatch.setattr(remote, "_LONGEST_TASK", 1e-9)  # the most tasks, whatever the timing
+    monkeypatch.setattr(remote, "_TASKS_A_SECOND", 1e9)
     mcxp.bootstrap(DATA, rng=1, executor=client)
     supplies = [unknown for unknown in sent if unknown]
     assert len(sent) > 20
