@@ -44,7 +44,7 @@ def checked_outputs(
                 f"{what} a {type(y).__name__} of {len(y)}; return an array, a dict of named "
                 "outputs, or np.stack(outputs, axis=1)"
             )
-        if isinstance(y, np.ma.MaskedArray):
+        if hasattr(y, "mask") and isinstance(y, np.ma.MaskedArray):  # np.ma is slow to import
             y = np.ma.filled(y.astype(float), np.nan)
         if not hasattr(y, "__array_namespace__") and not hasattr(y, "__cuda_array_interface__"):
             y = to_host(y)
