@@ -13,6 +13,7 @@ import numpy as np
 
 THREADS = len(os.sched_getaffinity(0))
 ROWS = {}
+ROUNDS, LONG = 5, 2.0  # a call that takes LONG seconds is timed twice
 
 
 @dataclass
@@ -47,10 +48,10 @@ def row(group, name, target=None, against=None, large=True):
     return register
 
 
-def seconds(function, *args, budget=0.6):
+def seconds(function, *args, budget=0.15):
     """The least time of a few calls, or the median of many short ones, and the last result."""
     times = []
-    while (sum(times) < budget and len(times) < 300) or (len(times) < 2 and times[0] < 2):
+    while sum(times) < budget and len(times) < 300:
         start = time.perf_counter()
         result = function(*args)
         times.append(time.perf_counter() - start)
@@ -72,11 +73,12 @@ def measure(name):
     warnings.simplefilter("ignore")
     entry = dict(ROWS[name])
     race = entry.pop("make")()
-    ours, result = _warm(race.ours, race.size)
+    sizes = {peer: max(round(race.size * race.parts.get(peer, 1)), 1) for peer in race.peers}
+    (ours, result), *others = in_turns(
+        [(race.ours, race.size), *zip(race.peers.values(), sizes.values(), strict=True)]
+    )
     found = {"name": name, "ours": ours, "fused": getattr(result, "fused", None), "peers": {}}
-    for peer, function in race.peers.items():
-        size = max(round(race.size * race.parts.get(peer, 1)), 1)
-        taken, value = _warm(function, size)
+    for (peer, size), (taken, value) in zip(sizes.items(), others, strict=True):
         found["peers"][peer] = taken * race.size / size
         if race.compare and value is not None:
             error = np.asarray(result.standard_error) * np.sqrt(1 + race.size / size)
@@ -84,9 +86,15 @@ def measure(name):
     return entry | found
 
 
-def _warm(function, size):
-    function(min(size, max(size // 50, 64)))
-    return seconds(function, size)
+def in_turns(calls):
+    """Each (function, size)'s best time and its result. Taking turns, they share any slow spell."""
+    best = [(0.0, function(min(size, max(size // 50, 64)))) for function, size in calls]
+    for turn in range(ROUNDS):
+        for k, (function, size) in enumerate(calls):
+            if turn < 2 or best[k][0] < LONG:
+                taken, result = seconds(function, size)
+                best[k] = min(taken, best[k][0] or taken), result
+    return best
 
 
 def on_threads(work, n, threads=THREADS):

@@ -1,7 +1,7 @@
 """How people would do a Monte Carlo job without mcxp. Each keeps a mean and a variance."""
 
 import numpy as np
-from harness import THREADS, on_threads
+from harness import THREADS, in_turns, on_threads
 
 
 def classic(model, draw):
@@ -31,21 +31,39 @@ def chunked(model, draw, threads=THREADS, chunk=2**15):
 
 
 def numba_loop(one_sample):
-    """A compiled loop over `one_sample(generator)`, with a Generator(SFC64) on every core."""
+    """A compiled loop over `one_sample(generator)`, with a Generator(SFC64) on every core.
+
+    Running sums of floats leave their registers at each call of the generator, which can triple
+    the time. So Booleans are counted in integers, and a loop that sums a buffer is tried too.
+    """
     import numba
 
     one = numba.njit(one_sample, inline="always", fastmath=True)
 
     @numba.njit(nogil=True, fastmath=True)
-    def loop(generator, n):
-        total = squares = 0.0
+    def direct(generator, n):
+        total = squares = 0 * one(generator)
         for _ in range(n):
             y = one(generator)
             total += y
             squares += y * y
         return total, squares
 
-    return lambda n: on_threads(lambda generator, count: loop(generator, count)[0], n)
+    @numba.njit(nogil=True, fastmath=True)
+    def buffered(generator, n):
+        y = np.full(256, 0 * one(generator))
+        total = squares = y[0]
+        for start in range(0, n, 256):
+            count = min(256, n - start)
+            for k in range(count):
+                y[k] = one(generator)
+            for k in range(count):
+                total += y[k]
+                squares += y[k] * y[k]
+        return total, squares
+
+    runs = [lambda n, f=f: on_threads(lambda *args: f(*args)[0], n) for f in (direct, buffered)]
+    return runs[np.argmin([taken for taken, _ in in_turns([(run, 50_000) for run in runs])])]
 
 
 def jax_jit(sample, chunk=2**18):

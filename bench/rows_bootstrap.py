@@ -25,14 +25,19 @@ def scipy_bootstrap(samples, statistic, **options):
 
 def numba_bootstrap(x):
     import numba
+    from numba.np.random.generator_core import next_uint64
 
     @numba.njit(nogil=True, fastmath=True)
     def loop(g, x, count):
-        means = np.empty(count)
+        means, at, n = np.empty(count), np.empty(256, np.uint64), np.uint64(len(x))
         for r in range(count):
             total = 0.0
-            for _ in range(len(x)):
-                total += x[int(g.random() * len(x))]
+            for start in range(0, len(x), 256):  # draws and loads apart, so that loads overlap
+                for k in range(0, 256, 2):
+                    word, half = next_uint64(g.bit_generator), np.uint64(32)
+                    at[k], at[k + 1] = (word >> half) * n >> half, np.uint32(word) * n >> half
+                for k in range(min(256, len(x) - start)):
+                    total += x[at[k]]
             means[r] = total / len(x)
         return means.sum()
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from harness import THREADS, Race, on_threads, row
+from numba.np.random.generator_core import next_uint64
 from peers import chunked, classic, jax_jit, numba_loop
 from scipy import stats
 
@@ -33,13 +34,20 @@ def jax_call():
     return jax_jit(lambda jax, key, n: call(jax.random.normal(key, (n,)), jax.numpy))
 
 
+def pi_hit(g):
+    """Two coordinates from one 64-bit word."""
+    word = next_uint64(g.bit_generator)
+    x, y = np.int64(word >> np.uint64(33)), np.int64(word & np.uint64(2**31 - 1))
+    return x * x + y * y < 2**62
+
+
 def pi_peers(*names):
     hit, draw = lambda x, y: x * x + y * y < 1, lambda g, n: {"x": g.random(n), "y": g.random(n)}
     peers = {
         "classic NumPy": classic(hit, draw),
         "chunked NumPy": chunked(hit, draw),
         "jax.jit": jax_jit(lambda jax, key, n: hit(*jax.random.uniform(key, (2, n)))),
-        "Numba": numba_loop(lambda g: g.random() ** 2 + g.random() ** 2 < 1),
+        "Numba": numba_loop(pi_hit),
     }
     return {name: lambda n, f=peers[name]: 4 * f(n) for name in names or peers}
 
@@ -253,12 +261,16 @@ def _():
 def _():
     import numba
 
-    @numba.njit(nogil=True, fastmath=True)
+    hit = numba.njit(pi_hit, inline="always")
+
+    @numba.njit(nogil=True)
     def work(g, count):
         hits = np.zeros(count // 1000)
         for r in range(len(hits)):
+            total = 0
             for _ in range(1000):
-                hits[r] += g.random() ** 2 + g.random() ** 2 < 1
+                total += hit(g)
+            hits[r] = total
         return hits.sum()
 
     ours = lambda n: mcxp.pi(1000, replicates=max(n // 1000, 1), rng=1)

@@ -95,12 +95,9 @@ class Gathering:
         self.jobs = 1 + len(self.single.first) + categories
         self.cost = (draws + _DRAWS_PER_CATEGORY * categories + 16 * self.jobs) * (3.0 + width)
         # Resamples that share a generator; they also share each block while it is in the cache.
-        self.group = (
-            1
-            << int(min(max(2**31 / self.cost, 1), 32 if self.starts.size else 1024)).bit_length()
-            - 1
-        )
-        self.group = self.group if self.splits else 1
+        # Light ones come in larger groups, since making a generator takes a while.
+        group = min(max(2**25 / self.cost, 32), 2**31 / self.cost, 1024) if self.splits else 1
+        self.group = 1 << max(int(group), 1).bit_length() - 1
 
     def _counts(self, resamples: range) -> list[Array]:
         """For each split, its counts (category, resample)."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -61,21 +62,21 @@ class Replicates:
     def tie(self) -> Array:
         return (_TIE * self.standard_error + _ROUNDING * abs(self.observed))[:, None]
 
+    @cached_property
     def share_below(self) -> Array:
         """The share of replicates below the observed value. Ties count half."""
-        difference = self.values - self.observed[:, None]
-        return ((difference < -self.tie).mean(axis=1) + (difference <= self.tie).mean(axis=1)) / 2
+        difference, tie = self.values - self.observed[:, None], self.tie
+        counts = [
+            np.count_nonzero(row) for row in np.hstack([difference < -tie, difference <= tie])
+        ]
+        return np.array(counts) / (2 * difference.shape[1])
 
 
 def _quantiles(values: Array, levels: Array) -> Array:
     """Linear quantiles of each row of `values`, at levels (row or 1, end)."""
-    ordered, place = (
-        np.sort(values),
-        np.broadcast_to(levels * (values.shape[1] - 1), (len(values), 2)),
-    )
-    low, high = (
-        np.take_along_axis(ordered, f(place).astype(int), axis=1) for f in (np.floor, np.ceil)
-    )
+    ordered, place = np.sort(values), levels * (values.shape[1] - 1)
+    rows = np.arange(len(values))[:, None]
+    low, high = (ordered[rows, f(place).astype(int)] for f in (np.floor, np.ceil))
     with np.errstate(invalid="ignore"):  # a studentized replicate may be infinite
         return np.where(
             np.isinf(low), low, np.where(np.isinf(high), high, low + (high - low) * (place % 1))
@@ -96,7 +97,7 @@ def _normal(r: Replicates, alpha: float) -> Array:
 
 def _adjusted(r: Replicates, alpha: float, acceleration: Array) -> Array:
     """(14.10) and (14.14). A value whose replicates all lie to one side gets no adjustment."""
-    share = r.share_below()
+    share = r.share_below
     sound = (share > 0) & (share < 1)
     bias = np.array([normal(p) for p in np.where(sound, share, 0.5).tolist()])[:, None]
     z = bias + [normal(alpha), -normal(alpha)]  # noqa: RUF005
@@ -135,7 +136,7 @@ def sound_method(r: Replicates, method: str) -> tuple[str, str | None]:
     """`method` or, if it is undefined for all that varies, the nearest that is not, and why."""
     varies = r.standard_error > 0
     if method in ("bc", "bca"):
-        share = r.share_below()
+        share = r.share_below
         if not (varies := varies & (share > 0) & (share < 1)).any():
             return "percentile", "the replicates do not lie on both sides of the observed value"
     if method == "bca" and (

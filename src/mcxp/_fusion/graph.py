@@ -56,7 +56,7 @@ class Node:
         value: Any = None,
     ) -> None:
         self.op, self.dtype, self.args, self.attr, self.value = op, dtype, args, attr, value
-        self.size: int = size or max([arg.size for arg in args], default=1)
+        self.size: int = size or (max([arg.size for arg in args]) if args else 1)
 
 
 class Step(NamedTuple):

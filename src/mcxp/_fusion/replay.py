@@ -29,7 +29,8 @@ _WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "store")
 
 def _samples(args: Sequence[list[Array]], least: int = 1) -> list[list[Array]]:
     """The operands for each sample of a row."""
-    count = max([least, *map(len, args)])
+    if (count := max([least, *map(len, args)])) == 1:
+        return [[x for (x,) in args]]
     return [[arg[p % len(arg)] for arg in args] for p in range(count)]
 
 
@@ -99,7 +100,7 @@ class Replay:
         return self.special(how[8:]) if how.startswith("special.") else getattr(self.xp, how)
 
     def _dtype(self, dtype: DType) -> Any:
-        return getattr(self.xp, dtype.name)
+        return dtype if self.xp is np else getattr(self.xp, dtype.name)  # the name is slow to get
 
     def _along(self, axis: int, values: Array) -> Array:
         return self.xp.reshape(values, tuple(-1 if k == axis else 1 for k in range(4)))

@@ -6,6 +6,7 @@ rungs are where history is recorded and, from `FIRST_CHECK` on, where a toleranc
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,10 +66,17 @@ class Cuts(NamedTuple):
 
     def edges(self, start: int, stop: int) -> Array:
         """The boundaries from `start` to `stop`, both included."""
-        rungs = np.append(self.recorded()[self.recorded() < FIRST_CHECK], CHECKED)
+        rungs = _between_chunks(self)
         chunks = np.arange(start // self.chunk * self.chunk + self.chunk, stop, self.chunk)
-        inside = rungs[(rungs > start) & (rungs < stop) & (rungs % self.chunk > 0)]
+        inside = rungs[rungs.searchsorted(start, "right") : rungs.searchsorted(stop)]
         return np.sort(np.concatenate([[start], chunks, inside, [stop]]))
+
+
+@lru_cache(maxsize=64)
+def _between_chunks(cuts: Cuts) -> Array:
+    """The rungs that cut a chunk in two."""
+    rungs = np.append(cuts.recorded()[cuts.recorded() < FIRST_CHECK], CHECKED)
+    return rungs[rungs % cuts.chunk > 0]
 
 
 class Tasks:
