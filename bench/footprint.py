@@ -180,7 +180,7 @@ def measure():
         pages.table(["Call", "First", "Repeat"], latency()),
         "## Growth",
         "One first call in a new process: its time, and the process's peak memory with what the "
-        "call added to it.",
+        "call added to it. The targets are 200 MB for π, and 10 s and 1 GB added for the A/B test.",
         pages.table(["Work", "n", "At n / 10", "At n"], growth()),
         "## Commands",
         "From a cold start. `big.csv` has 10⁶ rows.",

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pages import DOCS
 
-import mcxp
+from mcxp._backends import HOST
 from mcxp._stats.display import duration
 
-PACKAGES = ("numpy", "scipy", "llvmlite", "jax", "numba", "qmcpy", "arch", "tsbootstrap")
+PACKAGES = ("scipy", "llvmlite", "jax", "numba", "qmcpy", "arch", "tsbootstrap")
 
 
 def fastest(result, prefix=""):
@@ -47,9 +47,7 @@ def machine():
         if "model name" in x
     )
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
-    return (
-        f"{cpu} ({mcxp.backends()['numpy'].detail}); Python {platform.python_version()}, {versions}"
-    )
+    return f"{cpu} ({HOST.open()}); Python {platform.python_version()}, {versions}"
 
 
 def chart(results):
@@ -70,7 +68,7 @@ def chart(results):
 
 
 def write(results, footprint):
-    raced = [result for result in results if result["group"] != "Ceiling"]
+    raced = [result for result in results if result["group"] not in ("Ceiling", "AVX2")]
     mean, large = (
         statistics.geometric_mean(fastest(r)[1] for r in raced if r["large"] or everything)
         for everything in (True, False)
@@ -80,7 +78,8 @@ def write(results, footprint):
         "`python bench/run.py` writes this page. [Performance](performance.md) has the method.",
         f"Machine: {machine()}.",
         f"Over the {len(raced)} rows with a peer, the geometric mean of the ratio to the fastest "
-        f"peer is **{times(mean)}**, or {times(large)} without the small sizes.",
+        f"peer is **{times(mean)}**, or {times(large)} without the small sizes. Their median is "
+        f"{times(statistics.median(fastest(r)[1] for r in raced))}.",
         "![Each row's ratio to its fastest peer](images/benchmarks.png)",
     ]
     for group in dict.fromkeys(result["group"] for result in results):

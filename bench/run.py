@@ -5,6 +5,7 @@ python bench/run.py call Mean  print the rows whose name or group contains one o
 """
 
 import json
+import os
 import subprocess
 import sys
 
@@ -15,6 +16,15 @@ import rows_fields
 import rows_models
 
 MODULES = (rows_models, rows_bootstrap, rows_fields)  # importing them registers their rows
+ALSO_ON_AVX2 = ("π, n = 10⁹", "European call, n = 2·10⁸", "Mean, n = 10⁴")
+
+
+def run(name, **environment):
+    command = [sys.executable, __file__, "--row", name]
+    output = subprocess.check_output(command, text=True, env=os.environ | environment)
+    result = json.loads(output.splitlines()[-1])
+    print(report.line(result), flush=True)
+    return result
 
 
 def main(arguments):
@@ -22,16 +32,17 @@ def main(arguments):
         harness.limit_memory()
         print(json.dumps(harness.measure(arguments[1])))
         return
-    results = []
-    for name, entry in harness.ROWS.items():
-        if not arguments or any(word in f"{entry['group']} {name}" for word in arguments):
-            command = [sys.executable, __file__, "--row", name]
-            output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-            results.append(json.loads(output.splitlines()[-1]))
-            print(report.line(results[-1]), flush=True)
+    results = [
+        run(name)
+        for name, entry in harness.ROWS.items()
+        if not arguments or any(word in f"{entry['group']} {name}" for word in arguments)
+    ]
     if not arguments:
         import footprint
 
+        for name in ALSO_ON_AVX2 if "512-bit" in report.machine() else ():
+            result = run(name, MCXP_CPU_FEATURES="-avx512f")
+            results.append(result | {"group": "AVX2", "target": None})
         report.write(results, footprint.measure())
 
 

@@ -145,6 +145,7 @@ def test_the_users_data_are_never_changed():
         (([],), {}, "empty"),
         (([1.0],), {}, "1 usable row"),
         ((3.0,), {}, "single value"),
+        ((iter([1.0, 2.0]),), {}, "is an iterator; give an array or list"),
         ((["1", "2"],), {}, "text"),
         (([1, "n/a", 3],), {}, "'n/a' in row 1"),
         (({"clicks": X, "views": ["a"] * 24}, ratio), {}, "text"),

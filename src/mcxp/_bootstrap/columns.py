@@ -61,9 +61,8 @@ def read(name: str, data: Any, axis: int) -> Column:
     """Data for a statistic. Floats become float64. It may share the user's memory."""
     values, missing = _array(name, data)
     if values.ndim == 0:
-        raise TypeError(
-            f"{name}={show(data)} is a single value; give an array or list of observations"
-        )
+        what = "an iterator" if hasattr(data, "__next__") else "a single value"
+        raise TypeError(f"{name}={show(data)} is {what}; give an array or list of observations")
     if values.dtype.kind == "O":
         present = values if missing is None else values[~missing]
         if all(isinstance(x, numbers.Number | np.bool_) for x in present.flat):
