@@ -15,7 +15,7 @@ def fill(page, name, text):
     """Print `text`, and put it between the page's ``<!-- name -->`` and ``<!-- end -->``."""
     print(text, flush=True)
     path, spot = DOCS / page, rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    filled, count = re.subn(spot, lambda _: text + "\n", path.read_text("utf-8"), flags=re.DOTALL)
-    if count != 1:
+    filled, count = re.compile(spot, re.S).subn(lambda _: text + "\n", path.read_text("utf-8"), 1)
+    if not count:
         raise ValueError(f"{page} has no place for {name!r}")
     path.write_text(filled, "utf-8")

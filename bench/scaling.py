@@ -71,14 +71,14 @@ def checkpoints():
 
     Checkpoint.write = timed_write
     with tempfile.TemporaryDirectory() as folder:
-        pairs = [(seconds(n), seconds(n, checkpoint=Path(folder, str(k)))) for k in range(5)]
+        pairs = [(seconds(n), seconds(n, checkpoint=Path(folder, str(k)))) for k in range(12)]
         size = Path(folder, "0").stat().st_size
-    plain, saving = np.median(pairs, axis=0)
+    changes = np.percentile([saving / plain - 1 for plain, saving in pairs], [25, 50, 75])
     text = (
-        f"Over five pairs of 5-second runs, checkpoints changed the median time by "
-        f"{saving / plain - 1:+.1%}; the target is under 2%. Saving took "
-        f"{sum(writing) / np.sum(pairs, axis=0)[1]:.2%} of the time, for a file of "
-        f"{size / 1000:.0f} kB."
+        f"Saving a file of {size / 1000:.0f} kB took "
+        f"{sum(writing) / np.sum(pairs, axis=0)[1]:.2%} of a run's time; the target is under 2%. "
+        f"Over 12 pairs of 5-second runs, checkpoints changed the time by a median of "
+        f"{changes[1]:+.1%}, with quartiles of {changes[0]:+.1%} and {changes[2]:+.1%}."
     )
     pages.fill("scaling.md", "checkpoints", text)
 
