@@ -125,6 +125,14 @@ def test_clopper_pearson(n):
     np.testing.assert_allclose(special.betainc(hits + 1, n - hits, high), 0.975, rtol=1e-5)
 
 
+def test_clopper_pearson_on_repeated_counts():
+    hits, n = np.broadcast_arrays([3.0, 0.0, 3.0, 10.0], [[10.0], [500.0]])
+    found = np.stack(quantiles.clopper_pearson(hits, n, 0.95), axis=-1)
+    for place in np.ndindex(hits.shape):
+        expected = stats.binomtest(int(hits[place]), int(n[place])).proportion_ci()
+        np.testing.assert_allclose(found[place], expected, rtol=1e-8)
+
+
 def test_students_t():
     degrees = np.array([1, 5, 199, 200, 1000, 10**9])
     for level in (0.5, 0.95, 0.9999):

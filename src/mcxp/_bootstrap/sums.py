@@ -49,9 +49,7 @@ class Sums:
         """Row 0 is zeros, which kernels add in place of the draws that only pad a job."""
         design, start, column = self.design, 0, 0
         units = 2 * design.rows if design.block else int(design.strata.sum())
-        table = np.zeros(
-            (1 + units, kernel.padded_width(max(int(self.varying.sum()) + self.counted, 1)))
-        )
+        table = kernel.zero_rows(1 + units, max(int(self.varying.sum()) + self.counted, 1))
         for x in summands:
             own, start = slice(start, start + x.shape[1]), start + x.shape[1]
             if kept := int((varying := self.varying[own]).sum()):

@@ -76,11 +76,12 @@ def total(x: Array, factor: Array = None) -> Node:
     return Node("sum", x.dtype, (x.node,) if factor is None else (x.node, factor.node))
 
 
-def padded_width(columns: int) -> int:
-    """The width that a table of `columns` needs for `total_rows`."""
-    if columns < ROW_PANEL:
-        return 1 << (columns - 1).bit_length()
-    return -(-columns // ROW_PANEL) * ROW_PANEL
+def zero_rows(rows: int, columns: int) -> Array:
+    """A table for `total_rows`, padded and placed so that no panel straddles two cache lines."""
+    width = min(1 << (columns - 1).bit_length(), -(-columns // ROW_PANEL) * ROW_PANEL)
+    memory = np.zeros(rows * width + ROW_PANEL)
+    start = -memory.ctypes.data // memory.itemsize % ROW_PANEL
+    return memory[start : start + rows * width].reshape(rows, width)
 
 
 def total_rows(rows: Array, index: Array) -> Node:

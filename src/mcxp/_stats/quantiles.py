@@ -41,8 +41,7 @@ def beta(a: Array, b: Array, p: float) -> Array:
     shape = (z * z - 1) * skew / 6 + (z**3 - 3 * z) * kurtosis / 24
     x = np.array(a / n + sd * (z + shape - (2 * z**3 - 5 * z) * skew**2 / 36))
     if (small := np.minimum(a, b) < 1e4).any():
-        pairs, which = np.unique(a[small] + 1j * b[small], return_inverse=True)  # counts repeat
-        x[small] = _checked_inverse(pairs.real, pairs.imag, p)[which]
+        x[small] = _checked_inverse(a[small], b[small], p)
     return x
 
 
@@ -61,8 +60,12 @@ def _checked_inverse(a: Array, b: Array, p: float) -> Array:
 
 
 def clopper_pearson(hits: Array, n: Array, confidence_level: float) -> tuple[Array, Array]:
-    """The exact interval for a probability."""
+    """The exact interval for a probability, from arrays of one shape."""
+    # Counts repeat between replicates, so each is worked out once. Real keys sort far faster.
+    least = n.min()
+    keys, which = np.unique(hits + 1j * n if n.max() > least else hits, return_inverse=True)
+    hits, n = keys.real, np.maximum(keys.imag, least)
     tail, misses = (1 - confidence_level) / 2, n - hits
     low = beta(np.maximum(hits, 1), misses + 1, tail)
     high = beta(hits + 1, np.maximum(misses, 1), 1 - tail)
-    return np.where(hits > 0, low, 0.0), np.where(misses > 0, high, 1.0)
+    return np.where(hits > 0, low, 0.0)[which], np.where(misses > 0, high, 1.0)[which]
