@@ -1,6 +1,6 @@
 """Where work runs. This is the only part of mcxp that knows a backend's name."""
 
-from .base import Backend, BackendError, Kernel, to_host
+from .base import Backend, BackendError, Kernel, to_host, unmasked
 from .choice import HOST, backends, choose, use_backend
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "backends",
     "choose",
     "to_host",
+    "unmasked",
     "use_backend",
 ]

@@ -135,6 +135,13 @@ class DeviceBackend(Backend):
         return type(self), (self.name, self.index)
 
 
+def unmasked(x: Any) -> Any:
+    """A masked array as floats, with NaN where it is masked. Anything else is left as it is."""
+    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):  # np.ma is slow to import
+        return np.ma.filled(x.astype(float), np.nan)
+    return x
+
+
 def to_host(x: Any) -> Array:
     """Any library's array as a NumPy array, detached from its gradients."""
     library = type(x).__module__.partition(".")[0]

@@ -18,6 +18,7 @@ import numpy as np
 from .._backends import Backend
 from .._fusion import Array, Program, kernel
 from .._random.stream import Stream
+from .._run.ladder import power_of_two
 from . import indices
 from .design import Urns
 
@@ -58,7 +59,7 @@ class _Split(NamedTuple):
 class Gathering:
     def __init__(self, table: Array, urns: Urns, entropy: list[int]) -> None:
         self.table, self.entropy, width = table, entropy, table.shape[1]
-        self.block = 1 << min(max(_CACHED_VALUES // width, 256), 4096).bit_length() - 1
+        self.block = power_of_two(_CACHED_VALUES / width, 256, 4096)
         self.splits: list[_Split] = []
         direct, starts, rests = urns.draws > 0, [np.zeros(0, int)], []
         for h in np.flatnonzero(urns.draws >= 2 * _DRAWS_PER_CATEGORY):
@@ -96,8 +97,8 @@ class Gathering:
         self.cost = (draws + _DRAWS_PER_CATEGORY * categories + 16 * self.jobs) * (3.0 + width)
         # Resamples that share a generator; they also share each block while it is in the cache.
         # Light ones come in larger groups, since making a generator takes a while.
-        group = min(max(2**25 / self.cost, 32), 2**31 / self.cost, 1024) if self.splits else 1
-        self.group = 1 << max(int(group), 1).bit_length() - 1
+        most = power_of_two(2**25 / self.cost, 32, 1024) if self.splits else 1
+        self.group = power_of_two(2**31 / self.cost, 1, most)
 
     def _counts(self, resamples: range) -> list[Array]:
         """For each split, its counts (category, resample)."""

@@ -66,10 +66,8 @@ class Replicates:
     def share_below(self) -> Array:
         """The share of replicates below the observed value. Ties count half."""
         difference, tie = self.values - self.observed[:, None], self.tie
-        counts = [
-            np.count_nonzero(row) for row in np.hstack([difference < -tie, difference <= tie])
-        ]
-        return np.array(counts) / (2 * difference.shape[1])
+        counts = (difference < -tie).sum(axis=1) + (difference <= tie).sum(axis=1)
+        return counts / (2 * difference.shape[1])
 
 
 def _quantiles(values: Array, levels: Array) -> Array:

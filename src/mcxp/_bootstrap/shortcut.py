@@ -10,6 +10,7 @@ import numpy as np
 from .._backends import Backend, to_host
 from .._fusion import Array, Untraceable, evaluator
 from .._random.stream import Stream
+from .._run.ladder import power_of_two
 from .data import Sample
 from .design import Urns
 from .indices import Units
@@ -191,12 +192,12 @@ class Shortcut:
 
 
 def in_batches(function: Callable[[range], Array], size: int) -> Callable[[range], Array]:
-    """Batches have powers of two up to `size`, since JAX compiles anew for every shape."""
+    """Batches have powers of two up to `size`, since a backend may compile anew for every shape."""
 
     def batched(resamples: range) -> Array:
         parts = []
         while resamples:
-            count = 1 << min(len(resamples), size).bit_length() - 1
+            count = power_of_two(len(resamples), 1, size)
             with np.errstate(all="ignore"):
                 parts.append(function(resamples[:count]))
             resamples = resamples[count:]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import to_host
+from .._backends import to_host, unmasked
 from .._checks import show
 from .._fusion import Array
 
@@ -146,11 +146,7 @@ def _flattened(results: dict[Any, Any]) -> tuple[tuple[Part, ...], Array]:
 def _numbers(value: Any) -> Array:
     if isinstance(value, tuple | list):
         value = [_numbers(x) for x in value]
-    array = (
-        np.ma.filled(value.astype(float), np.nan)
-        if isinstance(value, np.ma.MaskedArray)
-        else to_host(value)
-    )
+    array = to_host(unmasked(value))
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"the statistic returned {show(value)}; return real numbers, or a dict of them"

@@ -14,10 +14,10 @@ from .._backends import Backend, to_host
 from .._fusion import Array, Program, Untraceable
 from .._fusion.closure import digest, numbers_of
 from .._random.stream import pack_for
-from .._run.ladder import Cuts, Task
+from .._run.ladder import Cuts, Task, power_of_two
 from .._stats.moments import Moments
 from .model import Model, draws
-from .samplers import VALUES_PER_CALL, Called, Drawer, Fused, Slices, blocks, power_of_two
+from .samplers import VALUES_PER_CALL, Called, Drawer, Fused, Slices, blocks
 from .tracing import TracedModel
 from .trial import Trial, try_called, try_traced
 

@@ -14,7 +14,7 @@ import numpy as np
 from .._backends import Backend, Kernel, to_host
 from .._fusion import BOOL, F64, I64, Array, Program, kernel
 from .._random.stream import pack_for
-from .._run.ladder import Cuts, Task
+from .._run.ladder import Cuts, Task, power_of_two
 from .._stats.moments import Moments
 from .model import Model, draws
 from .trial import checked_outputs
@@ -52,10 +52,6 @@ def records(edges: Array, groups: range, pack: int, slices: Slices = _UNSLICED) 
     jobs[..., 0], jobs[..., 1] = (edges[1:] - edges[:-1])[:, None], edges[:-1, None] // pack
     jobs[..., 2], jobs[..., _POINT] = replicate, part * slices.size
     return jobs.reshape(-1, 4)
-
-
-def power_of_two(x: float, least: int, most: int) -> int:
-    return 1 << min(max(int(x), least), most).bit_length() - 1
 
 
 class Drawer:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import HOST, Backend, to_host
+from .._backends import HOST, Backend, to_host, unmasked
 from .._fusion import F32, Array, Untraceable, evaluator
 from .._fusion.closure import generator_states
 from .._random.trial import trial_draws
@@ -44,8 +44,7 @@ def checked_outputs(
                 f"{what} a {type(y).__name__} of {len(y)}; return an array, a dict of named "
                 "outputs, or np.stack(outputs, axis=1)"
             )
-        if hasattr(y, "mask") and isinstance(y, np.ma.MaskedArray):  # np.ma is slow to import
-            y = np.ma.filled(y.astype(float), np.nan)
+        y = unmasked(y)
         if not hasattr(y, "__array_namespace__") and not hasattr(y, "__cuda_array_interface__"):
             y = to_host(y)
         if getattr(y.dtype, "kind", "f") not in "biufV":

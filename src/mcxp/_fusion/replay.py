@@ -10,8 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial, reduce
-from operator import add, mul
+from functools import cache, lru_cache, partial, reduce
+from operator import add, attrgetter, mul
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ _REDUCTIONS = {
     "bitwise_or": "any", "bitwise_and": "all",
 }  # fmt: skip
 _WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "store")
+_name = cache(attrgetter("name"))  # a dtype works out its name anew each time
 
 
 def _samples(args: Sequence[list[Array]], least: int = 1) -> list[list[Array]]:
@@ -100,7 +101,7 @@ class Replay:
         return self.special(how[8:]) if how.startswith("special.") else getattr(self.xp, how)
 
     def _dtype(self, dtype: DType) -> Any:
-        return dtype if self.xp is np else getattr(self.xp, dtype.name)  # the name is slow to get
+        return getattr(self.xp, _name(dtype))
 
     def _along(self, axis: int, values: Array) -> Array:
         return self.xp.reshape(values, tuple(-1 if k == axis else 1 for k in range(4)))

@@ -40,6 +40,11 @@ def rung_from(n: float) -> int:
     return int(RUNGS[min(int(np.searchsorted(RUNGS, n)), len(RUNGS) - 1)])
 
 
+def power_of_two(x: float, least: int, most: int) -> int:
+    """`x`, kept between `least` and `most` and then rounded down to a power of two."""
+    return 1 << min(max(int(x), least), most).bit_length() - 1
+
+
 class Task(NamedTuple):
     """Samples `start` to `stop` of some groups. A group is a replicate of a slice of a sweep."""
 
