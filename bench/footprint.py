@@ -33,7 +33,7 @@ WARM = "mcxp.pi(1000)"
 
 #: The call, what comes before it, and the targets in seconds for its first and later runs.
 LATENCY = {
-    "π, n = 1,000, with the import of llvmlite and SciPy": ("mcxp.pi(1000)", "", 0, 0.002),
+    "π, n = 1,000, with the import of llvmlite and SciPy": ("mcxp.pi(1000)", "", 0.15, 0.002),
     "European call, n = 1,000, with the import of llvmlite": (
         "mcxp.simulate(call, Z, 1000)", "", 0.15, 0.002
     ),
@@ -183,7 +183,7 @@ def measure():
         "call added to it. The targets are 200 MB for π, and 10 s and 1 GB added for the A/B test.",
         pages.table(["Work", "n", "At n / 10", "At n"], growth()),
         "## Commands",
-        "From a cold start. `big.csv` has 10⁶ rows.",
+        "The best of three cold starts. `big.csv` has 10⁶ rows.",
         pages.table(["Command", "Time"], commands()),
         "## Ctrl-C",
         pages.table(["Run", "Time to stop"], interruptions()),

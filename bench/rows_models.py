@@ -43,13 +43,14 @@ def pi_hit(g):
 
 def pi_peers(*names):
     hit, draw = lambda x, y: x * x + y * y < 1, lambda g, n: {"x": g.random(n), "y": g.random(n)}
-    peers = {
-        "classic NumPy": classic(hit, draw),
-        "chunked NumPy": chunked(hit, draw),
-        "jax.jit": jax_jit(lambda jax, key, n: hit(*jax.random.uniform(key, (2, n)))),
-        "Numba": numba_loop(pi_hit),
+    make = {
+        "classic NumPy": lambda: classic(hit, draw),
+        "chunked NumPy": lambda: chunked(hit, draw),
+        "jax.jit": lambda: jax_jit(lambda jax, key, n: hit(*jax.random.uniform(key, (2, n)))),
+        "Numba": lambda: numba_loop(pi_hit),
     }
-    return {name: lambda n, f=peers[name]: 4 * f(n) for name in names or peers}
+    shares = {name: make[name]() for name in names or make}
+    return {name: lambda n, share=share: 4 * share(n) for name, share in shares.items()}
 
 
 @row("Models", "π, n = 10⁹", 4, "Numba")
