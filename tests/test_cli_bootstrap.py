@@ -298,3 +298,11 @@ def test_plot_never_overwrites_the_input(cli):
     Path("link.svg").hardlink_to("data.svg")
     assert "overwrite" in cli(None, "--plot link.svg", name="data.svg")[1]
     assert Path("data.svg").read_text() == CLEAN
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_values_keep_their_labels_when_read_in_parallel(cli, name):
+    value = np.random.default_rng(0).integers(2, size=400_000)
+    Path("both.csv").write_text(table(arm=np.array(["A", "B"])[value], x=value))
+    duckdb.sql(f"COPY (FROM 'both.csv') TO '{name}'")
+    assert cli(None, "--compare arm", name=name)[0]["value"] == 1

@@ -89,7 +89,8 @@ def _check_total(table: Table, rows: Array, values: Array, last_row: str | None)
 
 
 def _texts(table: Table, role: str) -> Array:
-    cells = table.database.sql(f'SELECT "{role}" FROM cells').fetchnumpy()[role].tolist()
+    query = f'SELECT "{role}" FROM cells ORDER BY place'
+    cells = table.database.sql(query).fetchnumpy()[role].tolist()
     clean = {cell: unicodedata.normalize("NFC", cell).strip() for cell in set(cells)}
     return np.fromiter(map(clean.__getitem__, cells), object, len(cells))
 

@@ -37,6 +37,7 @@ def read(table: Table, decimal: str | None) -> tuple[Array, Array]:
             SELECT place, replace(trim("column", ' ' || chr(9) || chr(160)), '−', '-') AS cell
             FROM cells
         )
+        ORDER BY place
         """
     ).fetchnumpy()
     rows, missing = found["place"], found["missing"]
