@@ -6,9 +6,8 @@ from typing import Any
 from ._backends import BackendError, backends, use_backend
 from ._bootstrap.bootstrap import bootstrap
 from ._bootstrap.result import BootstrapResult
-from ._checks import ConvergenceWarning, DegenerateDataWarning, McxpWarning
+from ._checks import ConvergenceWarning, DegenerateDataWarning, McxpWarning, ModelError
 from ._estimators.integrate import integrate
-from ._estimators.model import ModelError
 from ._estimators.pi import pi
 from ._estimators.plan import Plan, plan
 from ._estimators.sample_size import sample_size
@@ -38,9 +37,10 @@ __all__ = [
     "Normal", "Plan", "Triangular", "Uniform", "backends", "bootstrap", "integrate", "pi", "plan",
     "sample", "sample_size", "simulate", "use_backend",
 ]  # fmt: skip
+_SUBMODULES = ("plot", "scipy", "statistics")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # on first use, since Matplotlib is optional and slow to import
-        return importlib.import_module(".plot", __name__)
+    if name in _SUBMODULES:  # on first use, since what they need is optional or slow to import
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,13 +13,13 @@ import numpy as np
 from .._backends import Backend, to_host
 from .._fusion import Array, Program, Untraceable
 from .._fusion.closure import digest, numbers_of
+from .._model.graphs import TracedModel
+from .._model.model import Model, draws
+from .._model.trial import Trial, try_called, try_traced
 from .._random.stream import pack_for
 from .._run.ladder import Cuts, Task, power_of_two
 from .._stats.moments import Moments
-from .model import Model, draws
 from .samplers import VALUES_PER_CALL, Called, Drawer, Fused, Slices, blocks
-from .tracing import TracedModel
-from .trial import Trial, try_called, try_traced
 
 #: A piece of a run, one of its points, and each output there as (group and sample, ...).
 Piece = tuple[Task, int, list[Array]]

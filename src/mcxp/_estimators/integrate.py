@@ -12,10 +12,10 @@ from array_api_compat import array_namespace
 from .. import _checks as check
 from .._backends import to_host
 from .._fusion import Array
+from .._model.model import Model
 from .._random.base import Distribution
 from .._random.distributions import Uniform
 from .._random.stream import Stream
-from .model import Model
 from .options import Options, RunOptions
 from .reporting import estimate
 

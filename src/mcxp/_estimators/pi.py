@@ -7,10 +7,10 @@ from typing import Unpack
 import numpy as np
 
 from .._fusion import I64, Array, Macro, kernel
+from .._model.model import Model
 from .._random.base import Distribution
 from .._random.stream import Stream
 from .._stats.estimate import Estimate
-from .model import Model
 from .options import Options, RunOptions
 from .reporting import estimate
 

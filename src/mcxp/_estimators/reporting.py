@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as check
+from .._checks import ModelError
 from .._fusion import Array
+from .._model.model import Model
 from .._run.ladder import Task
 from .._run.progress import Interrupted
 from .._run.tally import Tally
@@ -18,7 +20,6 @@ from .._stats.estimate import Estimate, History
 from .._stats.moments import Moments
 from .._stats.result import ConfidenceInterval, by_name, frozen
 from .experiment import Experiment, prepare
-from .model import Model, ModelError
 from .options import Options
 from .resuming import Journal
 from .sampling import Sampling

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._fusion import F32, Array
 from .._fusion.closure import digest
+from .._model.trial import agree
 from .._run.checkpoint import Checkpoint, Saved
 from .._run.tally import Tally
 from .._stats.moments import Moments
 from .experiment import Experiment
 from .options import Options
-from .trial import agree
 
 
 def _leaves(value: Any) -> list[Any]:

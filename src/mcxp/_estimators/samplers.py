@@ -13,11 +13,11 @@ import numpy as np
 
 from .._backends import Backend, Kernel, to_host
 from .._fusion import BOOL, F64, I64, Array, Program, kernel
+from .._model.model import Model, draws
+from .._model.trial import checked_outputs
 from .._random.stream import pack_for
 from .._run.ladder import Cuts, Task, power_of_two
 from .._stats.moments import Moments
-from .model import Model, draws
-from .trial import checked_outputs
 
 _POINT = 3  # the word of a job's record that has its slice's first point
 _SUMS_PER_SLICE = 1024  # so that a sweep's running sums stay in the fastest cache

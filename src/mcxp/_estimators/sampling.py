@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._checks import show
+from .._checks import ModelError, show
 from .._fusion import Array
 from .._run.ladder import CHECKED, Task, Tasks, places_of, rung_from
 from .._run.progress import Bar
@@ -17,7 +17,6 @@ from .._run.tally import Tally
 from .._stats import display
 from .._stats.moments import FIRST_CHECK, Moments, Summary
 from .experiment import Experiment, Piece
-from .model import ModelError
 from .options import Options
 from .resuming import Journal
 

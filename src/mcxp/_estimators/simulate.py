@@ -9,8 +9,8 @@ from typing import Any, Unpack
 from .. import _checks as check
 from .._backends import choose
 from .._fusion import Array
+from .._model.model import Model, checked_dtype, draws, split_inputs
 from .._random.stream import pack_for, seed_from
-from .model import Model, checked_dtype, draws, split_inputs
 from .options import Options, RunOptions
 from .reporting import estimate
 from .samplers import Drawer, blocks

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import HOST, Backend, to_host, unmasked
+from .._checks import ModelError
 from .._fusion import F32, Array, Untraceable, evaluator
 from .._fusion.closure import generator_states
 from .._random.trial import trial_draws
 from .._stats.moments import Output
-from .model import Model, ModelError
-from .tracing import OWN_RANDOMNESS, TracedModel, mixing
+from .graphs import TracedModel
+from .model import Model
+from .recording import OWN_RANDOMNESS, mixing
 
 
 class Trial(NamedTuple):

@@ -1,13 +1,13 @@
-"""Trace a model at every point of its sweep, into one graph."""
+"""Record a model at one point of its sweep, and refuse one that does not treat samples alone."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from .._checks import ModelError
 from .._fusion import (
     BOOL,
     Array,
@@ -18,17 +18,14 @@ from .._fusion import (
     Traced,
     Untraceable,
     freeze,
-    kernel,
     record,
-    thaw,
 )
 from .._fusion.storage import vector
 from .._random.distributions import Bernoulli
 from .._stats.moments import Output
-from .model import Model, ModelError
+from .model import Model
 
 _LENGTHS = (61, 67)  # of the traced batches; a sound model's graph is the same for both
-_MAX_JOINED_STEPS = 10**5
 
 OWN_RANDOMNESS = (
     "the model draws its own random numbers, or changes between calls, so no seed could repeat "
@@ -72,10 +69,10 @@ class Graph(NamedTuple):
     values: list[Any]
 
     def same_as(self, other: Graph) -> bool:
-        return self[:2] == other[:2] and all(map(_equal, self.values, other.values))
+        return self[:2] == other[:2] and all(map(same_bytes, self.values, other.values))
 
 
-def _equal(a: Array, b: Array) -> bool:
+def same_bytes(a: Array, b: Array) -> bool:
     return a.tobytes() == b.tobytes()
 
 
@@ -126,82 +123,15 @@ def _refuse_inverted_bernoulli(model: Model, code: Code, step: Step) -> None:
         )
 
 
-@dataclass(frozen=True)
-class TracedModel:
-    """A model's graph at each point of its sweep."""
-
-    graphs: list[Graph]
-
-    @classmethod
-    def of(cls, model: Model, draws: Mapping[str, Traced]) -> TracedModel:
-        first, measured = _trace_point(model, draws, 0, _LENGTHS[0])
-        if not first.same_as(_trace_point(model, draws, 0, _LENGTHS[1])[0]):
-            if measured and first.same_as(_trace_point(model, draws, 0, _LENGTHS[0])[0]):
-                raise mixing("its result depends on how many there are in a batch")
-            raise ModelError(OWN_RANDOMNESS)
-        graphs = [first]
-        for point in range(1, model.points):
-            graph, _ = _trace_point(model, draws, point, _LENGTHS[0])
-            # Sharing equal code keeps a long sweep small.
-            graphs.append(graph._replace(code=first.code) if graph.code == first.code else graph)
-        traced = cls(graphs)
-        if any([o[:3] for o in g.outputs] != [o[:3] for o in first.outputs] for g in graphs):
-            raise Untraceable("its outputs differ between points of the sweep")
-        if not traced.uniform and sum(len(g.code.steps) for g in graphs) > _MAX_JOINED_STEPS:
-            raise Untraceable("its steps differ between the points of a long sweep")
-        return traced
-
-    @property
-    def outputs(self) -> tuple[Output, ...]:
-        return tuple(
-            output._replace(constant=all(g.outputs[k].constant for g in self.graphs))
-            for k, output in enumerate(self.graphs[0].outputs)
-        )
-
-    @property
-    def uniform(self) -> bool:
-        """Whether the points differ only in their numbers, so that one loop serves them all."""
-        first = self.graphs[0]
-        tables = [step.attr for step in first.code.steps if step.op == "table"]
-        return all(
-            g.code is first.code and all(g.values[k].size == first.values[k].size for k in tables)
-            for g in self.graphs
-        ) and all(
-            _equal(g.values[step.attr], first.values[step.attr])
-            for user in first.code.steps
-            if user.op == "matmul" or (user.op == "lookup" and user.dtype.kind != "f")
-            for step in [first.code.steps[user.args[user.op == "matmul"]]]
-            for g in self.graphs
-        )
-
-    def at(self, draws: Mapping[str, Traced], point: Array) -> list[Array]:
-        """The flat outputs of a `uniform` model at a traced point; None is the first."""
-        return [Traced(node, (node.size,)) for node in _rebuild(self.graphs, draws, point)]
-
-    def each(self, draws: Mapping[str, Traced]) -> list[list[Array]]:
-        """The flat outputs at every point."""
-        return [TracedModel([graph]).at(draws, None) for graph in self.graphs]
+def record_first(model: Model, draws: Mapping[str, Traced]) -> Graph:
+    """The graph at the first point, which must not change between calls or with the batch."""
+    first, measured = _trace_point(model, draws, 0, _LENGTHS[0])
+    if not first.same_as(_trace_point(model, draws, 0, _LENGTHS[1])[0]):
+        if measured and first.same_as(_trace_point(model, draws, 0, _LENGTHS[0])[0]):
+            raise mixing("its result depends on how many there are in a batch")
+        raise ModelError(OWN_RANDOMNESS)
+    return first
 
 
-def _rebuild(graphs: list[Graph], draws: Mapping[str, Traced], point: Array) -> list[Node]:
-    """The graphs as one, in which a number that differs between them is looked up by `point`."""
-    strides: dict[Node, int] = {}
-
-    def replace(step: Step, args: list[Node]) -> Node | None:
-        if step.op == "input":
-            return draws[step.attr].node
-        if step.op == "lookup" and args[0] in strides:
-            index = Traced(args[1], (step.size,)) + point * strides[args[0]]
-            return kernel.lookup(args[0], index).node
-        if step.op not in ("param", "table"):
-            return None
-        values = [graph.values[step.attr] for graph in graphs]
-        if all(_equal(value, values[0]) for value in values[1:]):
-            return Node(step.op, step.dtype, value=values[0])
-        table = kernel.table(np.array(values, step.dtype))
-        if step.op == "param":
-            return kernel.lookup(table, point).node
-        strides[table] = values[0].size
-        return table
-
-    return thaw(graphs[0].code, replace)
+def record_at(model: Model, draws: Mapping[str, Traced], point: int) -> Graph:
+    return _trace_point(model, draws, point, _LENGTHS[0])[0]

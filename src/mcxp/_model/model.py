@@ -14,16 +14,13 @@ import numpy as np
 
 from .. import _checks as check
 from .._backends import to_host
+from .._checks import ModelError
 from .._fusion import F32, F64, Array, DType, Traced
 from .._random.base import Distribution
 from .._random.from_scipy import FromScipy, is_scipy
 from .._random.stream import Stream, check_apart
 
 _MAX_POINTS = 10**6
-
-
-class ModelError(ValueError):
-    """A model cannot give a right answer as it is written. The message gives the remedy."""
 
 
 def checked_dtype(dtype: Any) -> DType:
