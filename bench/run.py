@@ -4,18 +4,18 @@ python bench/run.py            everything
 python bench/run.py call Mean  print the rows whose name or group contains one of these
 """
 
+import importlib
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import harness
 import report
-import rows_bootstrap
-import rows_fields
-import rows_models
 
-MODULES = (rows_models, rows_bootstrap, rows_fields)  # importing them registers their rows
+for name in ("rows_models", *sorted(path.stem for path in Path(__file__).parent.glob("rows_*.py"))):
+    importlib.import_module(name)  # which registers its rows
 ALSO_ON_AVX2 = ("π, n = 10⁹", "European call, n = 2·10⁸", "Mean, n = 10⁴")
 
 
