@@ -16,13 +16,13 @@ from ._random.distributions import (
     Bernoulli,
     Choice,
     Exponential,
+    FromScipy,
     LogNormal,
     MultivariateNormal,
     Normal,
     Triangular,
     Uniform,
 )
-from ._random.from_scipy import FromScipy
 from ._run.checkpoint import CheckpointError
 from ._run.progress import Interrupted
 from ._stats.estimate import Estimate

@@ -17,7 +17,7 @@ from .._backends import to_host
 from .._checks import ModelError
 from .._fusion import F32, F64, Array, DType, Traced
 from .._random.base import Distribution
-from .._random.from_scipy import FromScipy, is_scipy
+from .._random.distributions import FromScipy, is_scipy
 from .._random.stream import Stream, check_apart
 
 _MAX_POINTS = 10**6

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fusion import I64, Array
-from .base import Distribution, Shape, checked_shape
+from ..._fusion import I64, Array
+from ..base import Distribution, Shape, checked_shape
+from ..stream import Stream
 from .inverse_cdf import InverseCDF, Pieces, atoms, cubics
-from .stream import Stream
 
 _EXACT_ATOMS, _BINS_PER_OCTAVE, _MAX_ELEMENTS = 2**16, 2**12, 1024
 _by_object: weakref.WeakKeyDictionary[Any, _Table] = weakref.WeakKeyDictionary()

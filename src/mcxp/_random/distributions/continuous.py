@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._fusion import F32, I64, Array, DType, kernel
-from .base import Distribution, Shape, checked_shape, numbers
+from ... import _checks as check
+from ..._fusion import F32, I64, Array, DType, kernel
+from ..base import Distribution, Shape, checked_shape, numbers
+from ..normal import standard_normal
+from ..stream import Stream
 from .inverse_cdf import InverseCDF, atoms
-from .normal import standard_normal
-from .stream import Stream
 
 _MAX_COMPARED = 16  # values of a Choice; more are found through a table
 

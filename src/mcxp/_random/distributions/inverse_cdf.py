@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fusion import I64, Array, Macro, kernel, polynomial
+from ..._fusion import I64, Array, Macro, kernel, polynomial
 
 _OCTAVES = 52  # |w| runs from 2**-53 to ½
 _SMOOTH_BITS = 5  # 32 cubics to an octave
