@@ -35,7 +35,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any
+Array: TypeAlias = Any  # traced, on a device or on the host
+Host: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
 
 BOOL, I64, U64, F32, F64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))

@@ -8,10 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from .graph import F64, I64, U64, Array, DType, Node, const
+from .graph import F64, I64, U64, Array, DType, Host, Node, const
 from .llvm import ROW_PANEL
 from .storage import iota
 from .traced import Traced, align
+
+
+class JobLayout:
+    """The names of the words in a job's record. The first is always its number of samples."""
+
+    def __init__(self, *names: str) -> None:
+        if names[:1] != ("count",) or len(set(names)) < len(names):
+            raise ValueError(f"a job's words must differ and begin with 'count', unlike {names}")
+        self.names = names
+
+    def read(self, name: str, dtype: DType = U64) -> Array:
+        """The traced word, as an int64 or a uint64."""
+        return Traced(Node("job", dtype, attr=self.names.index(name)))
+
+    def records(self, **words: Host | int) -> Host:
+        """The int64 array (job, word). The words broadcast, and their last axis varies fastest."""
+        if words.keys() != set(self.names):
+            raise TypeError(f"a job's words are {self.names}, not {tuple(words)}")
+        jobs = np.empty((*np.broadcast(*words.values()).shape, len(words)), np.int64)
+        for k, name in enumerate(self.names):
+            jobs[..., k] = words[name]
+        return jobs.reshape(-1, len(words))
 
 
 def job(word: int, dtype: DType = U64) -> Array:
