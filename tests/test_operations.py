@@ -1,5 +1,7 @@
 """Every consumer of the table of operations against NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.special
@@ -84,6 +86,42 @@ def test_vector_functions_of_two_arguments(function, dtype):
         )
         error = ulps(on_kernel("numpy", function, x, y), function(x, y))
     assert error.max() <= 4, (x[error.argmax()], y[error.argmax()])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", ["erf", "erfc", "gammaln"])
+def test_special_functions_are_within_10_ulp(name, dtype):
+    x = np.concatenate([wide_range(dtype, 20_000), np.linspace(0, 9, 20_000, dtype=dtype)])
+    if name == "gammaln":  # SciPy's own loses digits between the zeros at 1 and 2
+        x = x[x > 0]
+        expected = scipy.special.gammaln(x.astype(float))
+        away = (abs(x - 1.5) > 1) & (x > 1e-300)
+        x, expected = x[away], expected[away]
+    else:
+        expected = np.array([getattr(math, name)(value) for value in x.tolist()])
+    with np.errstate(over="ignore"):
+        error = ulps(on_kernel("numpy", getattr(scipy.special, name), x), expected.astype(dtype))
+    assert error.max() <= 10, x[error.argmax()]
+
+
+def test_gammaln_near_its_zeros():
+    t = np.array([-(2.0**-30), 0, 2.0**-30])
+    for zero, slope, curve in [(1, -np.euler_gamma, 0), (2, 1 - np.euler_gamma, -0.5)]:
+        found = on_kernel("numpy", scipy.special.gammaln, zero + t)
+        np.testing.assert_allclose(found, slope * t + (np.pi**2 / 12 + curve) * t * t, rtol=2e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_ndtri_in_both_tails(backend, dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    small = np.exp2(rng.uniform(-53, -1, 5000))
+    p = np.concatenate([small, 1 - small, 0.5 + small, 0.5 - small, rng.random(5000)]).astype(dtype)
+    inside = np.append(p[p < 1], np.array([2.0**-53, 0.5], dtype))
+    anywhere = np.append(p, np.exp2(rng.uniform(info.minexp, 0, 5000)).astype(dtype))
+    for name, x in [("ndtri_inside", inside), ("ndtri", anywhere)]:
+        found = on_kernel(backend, lambda u, name=name: u.op(name), x)
+        assert found.dtype == dtype
+        np.testing.assert_allclose(found, scipy.special.ndtri(x.astype(float)), rtol=6 * info.eps)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int32", "uint8", "bool"])

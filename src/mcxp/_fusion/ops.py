@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 
 from . import vector_math as vm
+from . import vector_special as vs
 from .graph import F64, Array
 
 
@@ -204,10 +205,11 @@ OPS: dict[str, Op] = {
     "arctanh": _library("atanh", "atanh"),
     "nextafter": _library("nextafter", "nextafter"),
     # scipy.special
-    "erf": _library("special.erf", "erf"),
-    "erfc": _library("special.erfc", "erfc"),
+    "erf": _library("special.erf", "erf", vs.erf),
+    "erfc": _library("special.erfc", "erfc", vs.erfc),
     "gammaln": Op(expand=_gammaln),
     "ndtr": Op(expand=lambda x: 0.5 * (x * -math.sqrt(0.5)).op("erfc")),
+    "ndtri": Op(expand=vs.ndtri),
     "expit": Op(expand=lambda x: 1 / (1 + np.exp(-x))),
     "logit": Op(expand=lambda p: np.log(p / (1 - p))),
     "xlogy": Op(expand=lambda x, y: np.where((x == 0) & (y == y), 0.0, x * np.log(y))),
@@ -226,8 +228,9 @@ OPS: dict[str, Op] = {
     ),
     "muladd": Op(None, {"f": "llvm.fmuladd"}, {"f": "fma"}, lambda a, b, c: a * b + c),
     "fma": Op(None, {"f": "llvm.fma"}, {"f": "fma"}),  # rounded once, on any CPU
-    "lgamma": _library("special.gammaln", "lgamma"),
+    "lgamma": _library("special.gammaln", "lgamma", vs.lgamma),
     "log_positive": _library("log", "log", vm.log_positive),
+    "ndtri_inside": Op(expand=vs.ndtri_inside),  # for 2**-53 ≤ p < 1
     "unit": Op(lambda xp, bits: (xp.astype(bits, xp.float64) + 0.5) * 2.0**-52, expand=vm.unit),
     "whole": Op(),  # to int64, of a float that holds an integer below 2**51; see `expand`
     "float_bits": Op(_float_bits, expand=lambda x: x.op("bitcast", dtype=np.dtype("int64"))),
@@ -236,7 +239,7 @@ OPS: dict[str, Op] = {
 #: The operations that are more than an instruction or two.
 LIBRARY_FUNCTIONS = frozenset(
     name for name, op in OPS.items() if "f" in op.cuda and op.llvm.get("f", "c.").startswith("c.")
-)
+) | {"ndtri", "ndtri_inside"}
 #: NumPy's second names, and what its arithmetic means on Booleans.
 ALIASES = {"radians": "deg2rad", "degrees": "rad2deg"}
 ON_BOOLEANS = {
