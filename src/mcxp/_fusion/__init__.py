@@ -3,13 +3,29 @@
 from . import functions  # registers NumPy's functions with Traced
 from .batch import Batch, Untraceable, record
 from .expand import Macro
-from .graph import BOOL, F32, F64, I64, U64, Array, Code, DType, Node, Program, Step, freeze, thaw
+from .graph import (
+    BOOL,
+    F32,
+    F64,
+    I64,
+    U64,
+    Array,
+    Code,
+    DType,
+    Host,
+    Node,
+    Program,
+    Step,
+    freeze,
+    thaw,
+)
 from .replay import evaluator
-from .traced import Traced
+from .traced import Traced, tnp
 from .vector_math import polynomial
 
 __all__ = [
-    "BOOL", "F32", "F64", "I64", "U64", "Array", "Batch", "Code", "DType", "Macro", "Node",
+    "BOOL", "F32", "F64", "I64", "U64", "Array", "Batch", "Code", "DType", "Host",
+    "Macro", "Node",
     "Program", "Step", "Traced", "Untraceable", "evaluator", "freeze", "functions", "polynomial",
-    "record", "thaw",
+    "record", "thaw", "tnp",
 ]  # fmt: skip

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from typing import Any, ClassVar, NoReturn
+from functools import cache
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
@@ -15,32 +15,30 @@ from .ops import ALIASES, ON_BOOLEANS, OPS
 from .storage import Storage, gather, vector
 
 MAX_ELEMENTS = 2**22  # in one sample's value
-_METHODS = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "clip",
-    "copy",
-    "cumprod",
-    "cumsum",
-    "dot",
-    "max",
-    "mean",
-    "min",
-    "prod",
-    "ravel",
-    "round",
-    "squeeze",
-    "std",
-    "sum",
-    "swapaxes",
-    "take",
-    "var",
-]
 
 
-class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+def _operator(ufunc: np.ufunc) -> Callable[[Traced, Any], Traced]:
+    return lambda x, other: x.__array_ufunc__(ufunc, "__call__", x, other)
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Callable[[Traced, Any], Traced], ...]:
+    """An operator, and its reflected and in-place forms."""
+    return (
+        _operator(ufunc),
+        lambda x, other: x.__array_ufunc__(ufunc, "__call__", other, x),
+        lambda x, other: x.__array_ufunc__(ufunc, "__call__", x, other, out=(x,)),
+    )
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Traced], Traced]:
+    return lambda x: _apply(ufunc, (x,))
+
+
+def _method(function: Any) -> Callable[..., Traced]:
+    return lambda x, *args, **options: x.handlers[function](x, *args, **options)
+
+
+class Traced:
     """An array that stands for every sample at once.
 
     ``dims`` is its shape with 1 in place of the samples' axis, which is at position ``axis``. An
@@ -52,6 +50,32 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     device = None
     #: NumPy's functions, and the parts of the protocol that `functions` fills in.
     handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __divmod__, __rdivmod__, _ = _operators(np.divmod)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
+    sum, prod, cumsum, cumprod = map(_method, (np.sum, np.prod, np.cumsum, np.cumprod))
+    max, min, mean, std, var = map(_method, (np.max, np.min, np.mean, np.std, np.var))
+    clip, copy, dot, round, take = map(_method, (np.clip, np.copy, np.dot, np.round, np.take))
+    ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
 
     def __init__(
         self,
@@ -145,8 +169,6 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return self.reshape(-1).astype(self.dtype)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
-            return partial(self.handlers[getattr(np, name)], self)
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise Untraceable(f"it uses the array's .{name}")
         raise AttributeError(name)
@@ -207,6 +229,14 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if chosen is not None:
             result = np.where(chosen, result, out)
         return result if out is None else _write(out, result)
+
+
+class _TracedNumPy(Protocol):
+    def __getattr__(self, name: str) -> Callable[..., Traced]: ...
+
+
+#: NumPy, typed for calls on traced arrays: ``tnp.where(x > 0, x, 0)`` is `Traced` to mypy.
+tnp: _TracedNumPy = np
 
 
 def _write(out: Any, result: Traced) -> Traced:
