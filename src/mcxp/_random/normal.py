@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from .._fusion import F32, F64, Array, Macro, kernel, polynomial
-from .stream import Stream
+
+if TYPE_CHECKING:
+    from .stream import Stream
 
 # sin(πt/2) / t and cos(πt/2) in t², for |t| ≤ ½. Chebyshev fits, lowest power first.
 # fmt: off

@@ -18,6 +18,7 @@ import numpy as np
 
 from .._checks import show
 from .._fusion import F32, F64, U64, Array, DType, Macro, kernel
+from .normal import standard_normal
 from .philox import philox
 
 #: The words of a job's record: its samples, its first row, and its replicate or resample.
@@ -102,6 +103,17 @@ class Stream:
 
     def uniform(self) -> Array:
         return kernel.pack(self.uniforms(self.words()))
+
+    def normal(self) -> Array:
+        return standard_normal(self)
+
+    def plain(self) -> Stream:
+        """The same stream with pseudo-random draws, whatever the sampler."""
+        return Stream(self.seed, self.name, self.shape, self.dtype)
+
+    def weight(self) -> Array:
+        """The float64 factor that corrects for where the sampler put each point, or None for 1."""
+        return None
 
     def precise_uniform(self) -> Array:
         """The float64 uniform, whatever the run's dtype."""

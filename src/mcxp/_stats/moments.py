@@ -7,7 +7,6 @@ Boolean is only counted. When non-finite outputs are omitted, the others are cou
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,24 +15,12 @@ import numpy as np
 
 from .._fusion import F64, I64, Array, Node, kernel
 from . import quantiles
+from .outputs import Output as Output
 
 #: The first sample count at which a tolerance is checked.
 FIRST_CHECK = 2**16
 #: The most that h = Σ(y - ȳ)⁴ / (Σ(y - ȳ)²)² may be for a run to converge, and the widening per h.
 MAX_TAIL_WEIGHT, WIDENING = 0.008, 50.0
-
-
-class Output(NamedTuple):
-    """One of a model's outputs. ``name`` is its key, if the model returns a dict."""
-
-    name: object
-    shape: tuple[int, ...]
-    boolean: bool
-    constant: bool = False  # known not to depend on any draw
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
 
 class Summary(NamedTuple):
