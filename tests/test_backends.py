@@ -1,11 +1,16 @@
 """Choosing backends, several devices, and running out of memory."""
 
+import os
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from support import Z, assert_same_bits, european_call, output_of, untraceable
 
 import mcxp
-from mcxp._backends import choose
+from mcxp._backends import cache, choose
 
 
 def test_importing_loads_nothing_optional():
@@ -99,3 +104,33 @@ def test_out_of_memory_leads_to_smaller_launches(backend, wrap, monkeypatch):
     room[0] = 0
     with pytest.raises(MemoryError, match="do not fit"):
         run()
+
+
+def test_jax_without_its_platform_is_unavailable():
+    pytest.importorskip("jax")
+    code = """
+        import mcxp
+        status = mcxp.backends()["jax"]
+        print(status.available or status.detail, mcxp.pi(100, backend="auto").n)
+    """
+    said = output_of(code, env=os.environ | {"JAX_PLATFORMS": "cuda"})
+    assert re.fullmatch(r"(True|.*JAX_PLATFORMS=cuda; unset.*) 100", said, re.DOTALL)
+
+
+def test_a_build_does_not_hold_up_hits_and_is_not_repeated():
+    started, finish, builds = threading.Event(), threading.Event(), []
+    old, new = object(), object()
+
+    def slow():
+        builds.append(started.set())
+        return finish.wait(20)
+
+    cache.compiled(old, lambda: "kernel")
+    with ThreadPoolExecutor(3) as pool:
+        waiting = [pool.submit(cache.compiled, new, slow) for _ in range(2)]
+        started.wait(20)
+        try:
+            assert pool.submit(cache.compiled, old, None).result(10) == "kernel"
+        finally:
+            finish.set()
+    assert [future.result() for future in waiting] == [True, True] and len(builds) == 1

@@ -85,6 +85,13 @@ class Backend(ABC):
 
     #: Samples in a chunk of fused work, and in one call of a function that was not traced.
     chunk, call_size = 2**16, 2**16
+    #: A first guess of the operations that one thread's launches do in a second, as
+    #: `Program.cost` counts them, and the seconds of work below which a task is not split.
+    speed, shortest_task = 2e10, 1e-3
+    #: Whether a child that is forked after the backend was opened can use it.
+    survives_fork = True
+    #: Whether code written for NumPy keeps its meaning on these arrays, in-place writes included.
+    acts_as_numpy = True
     xp: Any
 
     def __init__(self, name: str) -> None:
@@ -110,6 +117,17 @@ class Backend(ABC):
         with self.scope():
             return self.xp.asarray(x)
 
+    def copy(self, x: Array) -> Array:
+        """`x` as this backend's array, which a function may overwrite."""
+        with self.scope():
+            return self.xp.asarray(x, copy=True)
+
+    def compile_call(
+        self, function: Callable[..., Any], arrays: Sequence[Array], fixed: Sequence[Any]
+    ) -> Callable[..., Any] | None:
+        """``function(arrays, *fixed)`` through the library's own compiler, if that is safe."""
+        return None
+
     def join(self, pieces: Iterable[list[Array]], length: int) -> list[Array]:
         """Several arrays of `length` rows, from their consecutive pieces."""
         with self.scope():
@@ -127,6 +145,11 @@ class Backend(ABC):
 class DeviceBackend(Backend):
     """One of a library's numbered devices. It travels to a worker by name."""
 
+    survives_fork = False
+    chunk, call_size = 2**24, 2**22
+    # Low for an H100, so that a first task does not hold a card with slow float64 for seconds.
+    speed, shortest_task = 2e12, 0.05
+
     def __init__(self, name: str, index: int | None) -> None:
         super().__init__(name)
         self.index = index
@@ -142,14 +165,18 @@ def unmasked(x: Any) -> Any:
     return x
 
 
+def library_of(x: Any) -> str:
+    return type(x).__module__.partition(".")[0].replace("jaxlib", "jax")
+
+
 def to_host(x: Any) -> Array:
     """Any library's array as a NumPy array, detached from its gradients."""
-    library = type(x).__module__.partition(".")[0]
+    library = library_of(x)
     if hasattr(x, "detach") and hasattr(x, "requires_grad"):  # PyTorch
         x = x.detach().cpu()
         return np.from_dlpack(x.float() if x.is_floating_point() and x.element_size() < 4 else x)
     if library == "cupy":
         return x.get()
-    if library != "numpy" and not library.startswith("jax") and hasattr(x, "__dlpack__"):
+    if library not in ("numpy", "jax") and hasattr(x, "__dlpack__"):
         return np.from_dlpack(x)
     return np.asarray(x)

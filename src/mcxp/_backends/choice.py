@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._checks import show
-from .base import Backend, BackendError, DeviceBackend
+from .base import Backend, BackendError, DeviceBackend, library_of
 from .cupy import CupyBackend
 from .jax import JaxBackend
 from .namespace import NamespaceBackend
@@ -65,10 +65,10 @@ def _named(request: Any, argument: str) -> Backend:
 def _holder(data: Sequence[Any]) -> Any:
     """The backend whose library holds the data. Host arrays and tensors name none."""
     for x in data:
-        library = type(x).__module__.partition(".")[0]
+        library = library_of(x)
         if library == "cupy":
             return f"cupy:{x.device.id}" if x.device.id else "cupy"
-        if library in ("jax", "jaxlib"):
+        if library == "jax":
             return "jax"
         if library != "numpy" and hasattr(x, "__array_namespace__"):
             import array_api_compat

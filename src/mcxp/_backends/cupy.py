@@ -92,8 +92,6 @@ class _RawKernel(Kernel):
 
 
 class CupyBackend(DeviceBackend):
-    chunk, call_size = 2**24, 2**22
-
     @cached_property
     def cupy(self) -> Any:
         try:

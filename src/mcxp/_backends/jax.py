@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
 from .._fusion.replay import Replay
-from .base import BackendError, DeviceBackend, Kernel
+from .base import Backend, BackendError, DeviceBackend, Kernel
 from .cache import compiled
 from .namespace import ReplayKernel
 
@@ -71,6 +71,8 @@ class _JitKernel(ReplayKernel):
 
 
 class JaxBackend(DeviceBackend):
+    acts_as_numpy = False  # `x += 1` leaves other names for x as they were
+
     @cached_property
     def jax(self) -> Any:
         try:
@@ -83,7 +85,15 @@ class JaxBackend(DeviceBackend):
 
     @cached_property
     def device(self) -> Any:
-        devices = self.jax.local_devices()
+        jax = self.jax
+        try:
+            devices = jax.local_devices()
+        except Exception as error:  # a RuntimeError or a bare AssertionError, by the platform
+            raise BackendError(
+                f"backend={self.name!r}: JAX could not start ({str(error) or 'no device'}) "
+                f"with JAX_PLATFORMS={jax.config.jax_platforms or ''}; unset that variable, "
+                "install JAX's plugin for the device, or use backend='numpy'"
+            ) from error
         if (self.index or 0) >= len(devices):
             raise BackendError(
                 f"backend={self.name!r}: JAX has {len(devices)} devices here, numbered from 0"
@@ -93,7 +103,9 @@ class JaxBackend(DeviceBackend):
     def open(self) -> str:
         self.on_cpu = self.device.platform == "cpu"
         self.xp = self.jax.numpy
-        self.chunk, self.call_size = (2**18, 2**17) if self.on_cpu else (2**24, 2**22)
+        if self.on_cpu:
+            self.chunk, self.call_size = 2**18, 2**17
+            self.speed, self.shortest_task = Backend.speed, Backend.shortest_task
         return f"JAX {self.jax.__version__}, {self.device.device_kind}"
 
     @property
@@ -108,6 +120,41 @@ class JaxBackend(DeviceBackend):
 
     def special(self, name: str) -> Callable[..., Array]:
         return getattr(importlib.import_module("jax.scipy.special"), name)
+
+    def copy(self, x: Array) -> Array:
+        return self.asarray(x)
+
+    def compile_call(
+        self, function: Callable[..., Any], arrays: Sequence[Array], fixed: Sequence[Any]
+    ) -> Callable[..., Any] | None:
+        jax, static = self.jax, range(1, 1 + len(fixed))
+        keys: dict[Any, list[Any]] = {}
+
+        def flat(arrays: list[Array], *fixed: Any) -> Any:
+            result = function(arrays, *fixed)
+            if isinstance(result, dict):  # JAX would sort its keys
+                keys[fixed] = list(result)
+                return list(result.values())
+            return result
+
+        def trace() -> tuple[str, list[bytes]]:
+            # A new function each time, since JAX remembers its traces of an old one.
+            with jax.checking_leaks():
+                graph = jax.make_jaxpr(lambda arrays: flat(arrays, *fixed))(list(arrays))
+            return str(graph), [np.asarray(x).tobytes() for x in graph.consts]
+
+        def call(arrays: Sequence[Array], *fixed: Any) -> Any:
+            result = jitted(list(arrays), *fixed)
+            return dict(zip(keys[fixed], result, strict=True)) if fixed in keys else result
+
+        # Compiling freezes whatever Python does, so the function must keep no array and no state.
+        try:
+            if trace() != trace():
+                return None
+        except Exception:
+            return None
+        jitted = jax.jit(flat, static_argnums=static)
+        return call
 
     def raise_unless_memory(self, error: Exception) -> None:
         if "RESOURCE_EXHAUSTED" not in str(error):
