@@ -49,7 +49,7 @@ def dask():
     def instant(bound, task):
         return np.ones((len(bound.sampler.cuts.edges(task.start, task.stop)) - 1, 1, 4)), []
 
-    with mock.patch("mcxp._estimators.samplers._BoundFused.__call__", instant):
+    with mock.patch("mcxp._run.fused._Loaded.__call__", instant):
         chunk = seconds(10**7 * HOST.chunk, workers=1) / 10**7
     rows = [
         ["Two Dask workers' rate over two threads', 20 s", f"{threads / workers:.1%}", "90%"],

@@ -224,7 +224,7 @@ def test_variance_keeps_its_digits():
 def test_batching_changes_no_bit(statistic, rows, monkeypatch):
     data = np.random.default_rng(1).random(rows), Y
     first = mcxp.bootstrap(data, statistic, n_resamples=300, rng=1, workers=1, method="basic")
-    monkeypatch.setattr("mcxp._run.parallel.Pool.longest", 1e-9)
+    monkeypatch.setattr("mcxp._run.pool.Pool.longest", 1e-9)
     second = mcxp.bootstrap(data, statistic, n_resamples=300, rng=1, workers=3, method="basic")
     np.testing.assert_array_equal(first.bootstrap_distribution, second.bootstrap_distribution)
 

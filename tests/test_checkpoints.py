@@ -119,9 +119,9 @@ def test_other_files_are_refused_and_untouched(path):
 
 def test_killed_at_random_moments(path):
     code = """
-        import mcxp, mcxp._run.checkpoint, mcxp._run.parallel
+        import mcxp, mcxp._run.checkpoint, mcxp._run.pool
         mcxp._run.checkpoint._INTERVAL = mcxp._run.checkpoint._PATIENCE = 0  # so kills meet writes
-        mcxp._run.parallel.Pool.longest = 0.001
+        mcxp._run.pool.Pool.longest = 0.001
         mcxp.pi(10**13, rng=5, checkpoint=sys.argv[1], workers=1)
     """
     done = 0
@@ -181,12 +181,12 @@ def run_of_the_fixture(n, checkpoint=None):
 
 
 def test_version_1_opens(path, monkeypatch):
-    from mcxp._estimators.samplers import _BoundFused
+    from mcxp._run.fused import _Loaded
 
     shutil.copy(Path(__file__).parent / "data" / "version-1.ckpt", path)
-    fresh, starts, call = run_of_the_fixture(300_000), [], _BoundFused.__call__
+    fresh, starts, call = run_of_the_fixture(300_000), [], _Loaded.__call__
     monkeypatch.setattr(
-        _BoundFused, "__call__", lambda self, task: starts.append(task.start) or call(self, task)
+        _Loaded, "__call__", lambda self, task: starts.append(task.start) or call(self, task)
     )
     resumed = run_of_the_fixture(300_000, path)
     assert min(starts) > 190_000

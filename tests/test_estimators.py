@@ -124,12 +124,13 @@ def test_large_offsets_lose_no_digits(wrap, values, dtype):
 def test_numacc4():
     from mcxp._backends import HOST
     from mcxp._fusion import I64, Program, kernel
-    from mcxp._stats.moments import Moments, Output
+    from mcxp._accumulate.moments import Moments
+    from mcxp._stats.outputs import Output
 
     data = np.array([10000000.2, *[10000000.1, 10000000.3] * 500])
     moments = Moments.around([Output(None, (), False)], data[:23, None, None], False, 1.0)
     y = kernel.lookup(kernel.table(data), np.minimum(kernel.row(I64), 1000))
-    sums = HOST.load(Program.of(moments.sums([y], 0), 1001)).sums(np.array([[1001]]))
+    sums = HOST.load(Program.of(moments.terms([y], None, 0), 1001)).sums(np.array([[1001]]))
     (summary,) = moments.summarise(1001, sums, 0.95)
     assert summary.value.item() == pytest.approx(10000000.2, rel=1e-15)
     assert summary.sd.item() == pytest.approx(0.1, rel=1e-8)

@@ -146,7 +146,7 @@ def test_when_the_bar_appears(terminal, progress, delay, shown, monkeypatch):
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr("mcxp._run.progress._DELAY", delay)
-    monkeypatch.setattr("mcxp._run.parallel.Pool.longest", 1e-4)
+    monkeypatch.setattr("mcxp._run.pool.Pool.longest", 1e-4)
     mcxp.pi(10**7, rng=1, progress=progress)
     text = stream.getvalue()
     assert all(part in text for part in ("samples/s", "left", "3.1", "±")) if shown else not text

@@ -15,7 +15,8 @@ import numpy as np
 from .. import _checks as check
 from .._fusion import Array
 from .._random.stream import seed_from
-from .._run.parallel import Placement, Pool
+from .._run.placement import Placement
+from .._run.pool import Pool
 from .._run.progress import Bar, Interrupted
 from .._stats import display
 from .._stats.result import by_name, frozen

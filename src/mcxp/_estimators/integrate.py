@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from .. import _checks as check
+from .._accumulate.moments import Moments
 from .._backends import to_host
-from .._fusion import Array
+from .._fusion import Array, Host
 from .._model.model import Model
 from .._random.base import Distribution
 from .._random.distributions import Uniform
 from .._random.stream import Stream
 from .options import Options, RunOptions
-from .reporting import estimate
+from .overflow import faded_beyond
+from .reporting import report
+from .running import Call
+
+_NOT_FINITE = (
+    "make the integrand finite there, as with np.where or by working in logarithms, or narrow the "
+    "limits"
+)
 
 
 class _Stretched(Distribution):
@@ -33,6 +41,9 @@ class _Stretched(Distribution):
         side = np.where(below, np.where(above, 2, -1), above)
         self._define(None, origin=origin, side=side, width=np.where(side == 0, high - low, 0))
 
+    def description(self) -> list[Any]:
+        return ["_Stretched", *super().description()[1:]]
+
     def draw(self, stream: Stream) -> Array:
         u = stream.uniform()
         t = np.where(self.side == 2, 2 * u - 1, u * self.side)
@@ -41,26 +52,34 @@ class _Stretched(Distribution):
 
 @dataclass(frozen=True)
 class _Weighted:
-    """The integrand over the density of its points."""
+    """The integrand over the density of its points.
 
-    f: Callable[[Array], Any]
+    Further than ``reach`` below or above the origin it has died out, and overflow counts as zero.
+    """
+
+    users_function: Callable[[Array], Any]
     points: _Stretched | None
+    reach: tuple[Host, Host] | None = None
 
     def __call__(self, x: Array) -> Any:
         if self.points is None:
-            return self.f(x)
+            return self.users_function(x)
         xp = np if isinstance(x, np.ndarray) else array_namespace(x)
         origin, infinite = (
             xp.asarray(1.0 * v) for v in (self.points.origin, self.points.side != 0)
         )
-        weight = xp.prod(
-            xp.reshape((1 + abs(x - origin) * infinite) ** 2, (x.shape[0], -1)), axis=1
-        )
+        flat = (x.shape[0], -1)
+        weight = xp.prod(xp.reshape((1 + abs(x - origin) * infinite) ** 2, flat), axis=1)
+        if self.reach is not None:
+            below, above = map(xp.asarray, self.reach)
+            far = xp.any(xp.reshape((origin - x > below) | (x - origin > above), flat), axis=1)
 
         def times(y: Array) -> Array:
-            return y * weight[(..., *[None] * (len(getattr(y, "shape", ())) - 1))]
+            spread = (..., *[None] * (len(getattr(y, "shape", ())) - 1))
+            y = y * weight[spread]
+            return y if self.reach is None else xp.where(far[spread] & ~xp.isfinite(y), 0.0, y)
 
-        y = self.f(x)
+        y = self.users_function(x)
         return (
             {name: times(part) for name, part in y.items()} if isinstance(y, Mapping) else times(y)
         )
@@ -125,6 +144,10 @@ executor, checkpoint, progress
         )
     stretched = _Stretched(low, high) if np.isinf([low, high]).any() else None
     points = stretched or Uniform(low, np.where(empty, np.nextafter(low, np.inf), high))
-    return estimate(
-        Model.of(_Weighted(f, stretched), {"x": points}), Options.of(n, run), factor=volume
-    )
+    integrand = _Weighted(f, stretched)
+    if stretched:
+        integrand = replace(integrand, reach=faded_beyond(integrand, low, high, stretched.origin))
+    call = Call.of(Model.of(integrand, {"x": points}), Options.of(n, run), _NOT_FINITE, volume)
+    sums = Moments.around(call.prepared.outputs, call.prepared.typical, factor=volume)
+    state = call.follow(call.run(call.independent, sums), call.goal)
+    return report(call, state)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from .. import _checks as check
+from .._messages import arg, say
 from .._random.stream import seed_from
 from .._run.checkpoint import Checkpoint, Saved
-from .._run.parallel import Placement
-from .stopping import Tolerance
+from .._run.placement import Placement
+from .._stats.stopping import Tolerance
 
 DEFAULT_N = 10**6
 
@@ -48,10 +49,19 @@ class Options:
     checkpoint: Checkpoint | None
     saved: Saved | None
     progress: bool | None
+    omit: bool
     started: float = field(default_factory=time.perf_counter)
 
+    @property
+    def deadline(self) -> float | None:
+        return None if self.max_time is None else self.started + self.max_time
+
     @classmethod
-    def of(cls, n: Any, given: RunOptions, default_max_n: int = 10**10) -> Options:
+    def of(
+        cls, n: Any, given: RunOptions, nan_policy: Any = "raise", vectorized: Any = True
+    ) -> Options:
+        omit = check.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+        default_max_n = 10**7 if check.flag("vectorized", vectorized) is False else 10**10
         if unknown := sorted(given.keys() - RunOptions.__annotations__.keys()):
             hint = "; for the seed, use rng=" * (unknown[0] in ("seed", "random_state"))
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}{hint}")
@@ -65,23 +75,10 @@ class Options:
             optional("replicates", check.count),
             optional("max_n", check.count),
         )
-        if tolerance is not None and n is not None:
-            raise ValueError(
-                f"n={check.show(n)} and a tolerance conflict; give one, or bound the run with "
-                "max_n="
-            )
         if replicates is not None and n is None:
-            raise ValueError(
-                f"replicates={replicates} needs n, the samples in each; give n and no tolerance"
-            )
-        if n is not None:
-            limit = check.count("n", n)
-            if max_n is not None and limit > max_n:
-                raise ValueError(
-                    f"n={limit:,} exceeds max_n={max_n:,}, which is for tolerances; leave it out"
-                )
-        else:
-            limit = (max_n or default_max_n) if tolerance else min(DEFAULT_N, max_n or DEFAULT_N)
+            needs = say(" needs ", arg("n"), ", the samples in each; give that and no tolerance")
+            raise ValueError(say(arg("replicates", replicates), needs))
+        limit = _limit(n, tolerance, max_n, default_max_n)
         keep, max_time = optional("keep", check.count, 0) or 0, optional("max_time", check.positive)
         progress = check.flag("progress", given.get("progress"))
         placement = Placement.of(given.get("backend"), given.get("workers"), given.get("executor"))
@@ -90,5 +87,17 @@ class Options:
         seed = saved.seed if saved and given.get("rng") is None else seed_from(given.get("rng"))
         return cls(
             limit, tolerance, level, replicates, min(keep, limit), max_time, seed, placement,
-            checkpoint, saved, progress,
+            checkpoint, saved, progress, omit,
         )  # fmt: skip
+
+
+def _limit(n: Any, tolerance: Tolerance | None, max_n: int | None, default_max_n: int) -> int:
+    if n is None:
+        return (max_n or default_max_n) if tolerance else min(DEFAULT_N, max_n or DEFAULT_N)
+    if tolerance is not None:
+        remedy = say("; give one, or bound the run with ", arg("max_n"))
+        raise ValueError(say(arg("n", n), " and a tolerance conflict", remedy))
+    if (limit := check.count("n", n)) > (max_n or limit):
+        remedy = say(", which is for tolerances; leave it out")
+        raise ValueError(say(arg("n", limit), " exceeds ", arg("max_n", max_n), remedy))
+    return limit

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
+from .._accumulate.moments import Moments
 from .._fusion import I64, Array, Macro, kernel
 from .._model.model import Model
 from .._random.base import Distribution
 from .._random.stream import Stream
 from .._stats.estimate import Estimate
 from .options import Options, RunOptions
-from .reporting import estimate
+from .reporting import report
+from .running import Call
 
 RADIUS = 2**31
 
@@ -32,6 +34,9 @@ class Coordinate(Distribution):
 
     def __init__(self, axis: int) -> None:
         self._set(shape=(), parameters={"axis": np.array(axis)}, axis=axis)
+
+    def description(self) -> list[Any]:
+        return ["Coordinate", *super().description()[1:]]
 
     def draw(self, stream: Stream) -> Array:
         return kernel.pack([_signed(w) for w in stream.named("pi").words()[self.axis :: 2]])
@@ -67,4 +72,8 @@ executor, checkpoint, progress
     >>> pi(1000, replicates=50, rng=1).value.shape
     (50,)
     """
-    return estimate(Model.of(inside, POINTS), Options.of(n, run), factor=4.0)
+    call = Call.of(Model.of(inside, POINTS), Options.of(n, run), remedy=None, factor=4.0)
+    points = call.independent
+    hits = Moments.around(call.prepared.outputs, call.prepared.typical, factor=call.factor)
+    state = call.follow(call.run(points, hits), call.goal)
+    return report(call, state)

@@ -10,16 +10,20 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._fusion import Array
+from .._accumulate.moments import Moments
+from .._fusion import Host
+from .._model.model import Model
+from .._run.follow import Goal
 from .._run.ladder import MAX_N, rung_from
+from .._run.run import Run
 from .._stats.display import duration
-from .._stats.moments import FIRST_CHECK, Summary
+from .._stats.intervals import FIRST_CHECK, Summary
 from .._stats.result import plain
-from .options import RunOptions
-from .reporting import report, start
-from .sampling import Sampling
-from .simulate import checked
-from .stopping import PATIENCE, Tolerance, unvaried
+from .._stats.stopping import Tolerance, given_up
+from .options import Options, RunOptions
+from .reporting import estimates, report
+from .running import Call
+from .simulate import NOT_FINITE
 
 _FORECAST_ERROR = 0.05  # the relative standard error of n at which a pilot is long enough
 _PILOT_SECONDS, _TIMING_SECONDS = 10.0, 0.2
@@ -68,7 +72,11 @@ class _Pilot:
 
     tolerance: Tolerance
 
-    def _excess(self, summary: Summary) -> Array:
+    @property
+    def confidence_level(self) -> float:
+        return self.tolerance.confidence_level
+
+    def _excess(self, summary: Summary) -> Host:
         """The forecast's variance over what is wanted of it. n goes as sd², and 1 / value²."""
         with np.errstate(all="ignore"):
             relative = (
@@ -76,30 +84,34 @@ class _Pilot:
                 > self.tolerance.atol
             )
             value = (summary.sd / summary.value) ** 2 / summary.n
-            if summary.boolean:  # the value sets the sd as well
-                spread = (summary.half_width / summary.sd) ** 4 * summary.n / 16
-                variance = np.where(relative, np.fmax(value, spread), spread)
-            else:
-                variance = summary.tail_weight + 4 * np.where(relative, value, 0)
+            # A probability's value sets its sd as well.
+            spread = (summary.half_width / summary.sd) ** 4 * summary.n / 16
+            variance = np.where(
+                summary.exact,
+                np.where(relative, np.fmax(value, spread), spread),
+                summary.tail_weight + 4 * np.where(relative, value, 0),
+            )
         return np.where(summary.sd > 0, variance / _FORECAST_ERROR**2, np.inf)
 
-    def sure(self, summary: Summary) -> Array:
+    def sure(self, summary: Summary) -> Host:
         return (self._excess(summary) <= 1) | self.tolerance.met(summary)
 
-    def settled(self, summary: Summary) -> Array:
-        return self.sure(summary) | (unvaried(summary) & (summary.n >= PATIENCE))
+    def settled(self, summary: Summary) -> Host:
+        return self.sure(summary) | given_up(summary)
 
     def needed(self, summaries: Sequence[Summary], n: int) -> float:
         return n * min(4.0, max(float(self._excess(s).max()) for s in summaries))
 
 
-def _seconds(sampling: Sampling, n: int) -> float:
+def _seconds(call: Call, run: Run, n: int) -> float:
     """Time ever longer runs, until one is long enough to scale up."""
-    count = min(n, 4 * sampling.sampler.cuts.chunk)
+    count = min(n, 4 * run.work.cuts.chunk)
     while True:
         began = time.perf_counter()
-        sampling.run(count, None, began + 5 * _TIMING_SECONDS)
-        elapsed, done = time.perf_counter() - began, sampling.tally.n
+        state = call.follow(run, Goal(count, None, began + 5 * _TIMING_SECONDS), final=False)
+        if state.ended == "interrupted":
+            raise KeyboardInterrupt
+        elapsed, done = time.perf_counter() - began, state.tally.n
         if done == n or elapsed >= _TIMING_SECONDS:
             return elapsed * n / done
         count = min(n, math.ceil(count * min(16, 1.5 * _TIMING_SECONDS / elapsed)))
@@ -137,16 +149,24 @@ def plan(
     >>> round(forecast.n, -8), forecast.reliable
     (400000000, True)
     """
-    run = run | {"checkpoint": None, "keep": None}
-    prepared, options, omit = checked(model, inputs, n, sweep, vectorized, nan_policy, dtype, run)
+    options = Options.of(n, run | {"checkpoint": None, "keep": None}, nan_policy, vectorized)
+    checked = Model.of(model, inputs, sweep, vectorized, dtype)
     tolerance, limit = options.tolerance, options.limit
-    sampling = start(prepared, options, omit)
+
+    def start() -> tuple[Call, Run]:
+        call = Call.of(checked, replace(options, tolerance=None), NOT_FINITE)
+        sums = Moments.around(call.prepared.outputs, call.prepared.typical, options.omit)
+        return call, call.run(call.independent, sums)
+
+    call, first = start()
     rule = _Pilot(tolerance) if tolerance else None
     deadline = time.perf_counter() + (options.max_time or (_PILOT_SECONDS if rule else 1.0))
-    ended = sampling.run(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
-    summaries, used = sampling.summaries(), sampling.tally.n
-    sampling.options = replace(options, tolerance=None, progress=False)
-    pilot, _ = report(sampling, "limit")
+    state = call.follow(first, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline))
+    ended, used = state.ended, state.tally.n
+    if ended == "interrupted":
+        report(call, state)
+    summaries = state.run.summaries(state.tally, options.confidence_level)
+    pilot, _ = estimates(call, state._replace(ended="limit"))
     needed, reliable, notes = limit, True, []
     if tolerance and rule:
         forecast = tolerance.needed(summaries, used)
@@ -158,8 +178,8 @@ def plan(
         if needed > limit:
             notes.append(f"That exceeds max_n={limit:,}; raise it, or loosen the tolerance.")
     began = time.perf_counter()
-    start(prepared, replace(options, progress=False), omit)  # what every call pays before sampling
-    seconds = time.perf_counter() - began + _seconds(sampling, needed)
+    start()  # what every call pays before sampling
+    seconds = time.perf_counter() - began + _seconds(call, state.run, needed)
     return Plan(needed, seconds, pilot, reliable, needed > limit, " ".join(notes))
 
 

@@ -1,185 +1,155 @@
-"""Run an experiment and turn its sums into `Estimate`s."""
+"""Turn the state in which a run ended into `Estimate`s."""
 
 from __future__ import annotations
 
 import itertools
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _checks as check
+from .._accumulate.base import Accumulator
 from .._checks import ModelError
-from .._fusion import Array
+from .._fusion import Host
+from .._messages import Message, say
+from .._model.jobs import Task
 from .._model.model import Model
-from .._run.ladder import Task
+from .._run.follow import State
 from .._run.progress import Interrupted
+from .._run.run import Run, history
 from .._run.tally import Tally
 from .._stats.estimate import Estimate, History
-from .._stats.moments import Moments
+from .._stats.outputs import Output
 from .._stats.result import ConfidenceInterval, by_name, frozen
-from .experiment import Experiment, prepare
-from .options import Options
-from .resuming import Journal
-from .sampling import Sampling
-from .stopping import verdict
-
-MAX_SUMS, MAX_KEPT = 2**26, 2**29
+from .._stats.verdict import verdict
+from .running import Call
 
 
-def start(model: Model, options: Options, omit: bool = False, factor: float = 1.0) -> Sampling:
-    """Everything short of drawing samples."""
-    replicates = options.replicates or 1
-    _check_fits(options, replicates * model.points, 1, 1)
-    experiment: Experiment = prepare(model, options.seed, options.placement.local)
-    moments = Moments.around(*experiment.trial, omit, factor)
-    _check_fits(options, replicates * model.points, moments.width, moments.shift.shape[1])
-    journal = (
-        Journal(options.checkpoint, experiment, options, moments) if options.checkpoint else None
-    )
-    return Sampling(experiment, moments, options, journal)
-
-
-def _check_fits(options: Options, cells: int, sums: int, elements: int) -> None:
-    check.fits(
-        f"{cells:,} replicates and sweep points",
-        cells * sums,
-        MAX_SUMS,
-        "use fewer, in several calls",
-    )
-    check.fits(f"keep={options.keep:,}", options.keep * cells * elements, MAX_KEPT, "keep fewer")
-
-
-def estimate(model: Model, options: Options, omit: bool = False, factor: float = 1.0) -> Any:
-    sampling = start(model, options, omit, factor)
-    deadline = None if options.max_time is None else options.started + options.max_time
-    try:
-        ended = sampling.run(options.limit, options.tolerance, deadline)
-    except KeyboardInterrupt:
-        raise Interrupted(
-            report(sampling, "interrupted")[0] if sampling.tally.n else None
-        ) from None
-    result, warning = report(sampling, ended)
+def report(call: Call, state: State) -> Any:
+    """The result, with the warning that it calls for. After Ctrl-C it is raised."""
+    if state.ended == "interrupted":
+        raise Interrupted(estimates(call, state)[0] if state.tally.n else None)
+    result, warning = estimates(call, state)
     if warning:
-        wanted = (
-            ""
-            if options.tolerance or ended != "max_time"
-            else f"It was to draw n = {options.limit:,}."
-        )
-        check.warn(f"{warning}{wanted}".strip(), check.ConvergenceWarning)
+        if state.ended == "max_time" and not call.options.tolerance:
+            warning = say(warning, f" It was to draw n = {call.options.limit:,}.")
+        check.warn(warning, check.ConvergenceWarning)
     return result
 
 
-@dataclass(frozen=True)
-class _HistoryOf:
-    """Works out one output's history when it is first asked for."""
-
-    moments: Moments
-    tally: Tally
-    confidence_level: float
-    output: int
-    shape: tuple[int, ...]
-
-    def __call__(self) -> History:
-        n = np.array(self.tally.counts)
-        summaries = self.moments.summarise(
-            n[:, None, None, None], np.stack(self.tally.sums), self.confidence_level
-        )
-        summary = summaries[self.output]
-        return History(
-            frozen(n),
-            *(
-                frozen(x.reshape(-1, *self.shape))
-                for x in (summary.value, summary.low, summary.high)
-            ),
-        )
-
-
-def report(sampling: Sampling, ended: str) -> tuple[Any, str | None]:
-    """The result, and the warning that it calls for."""
-    options, model, moments, n = (
-        sampling.options,
-        sampling.experiment.model,
-        sampling.moments,
-        sampling.tally.n,
-    )
-    summaries = sampling.summaries()
+def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
+    """The result, and the first warning that any of it calls for."""
+    options, run, n, ended = call.options, state.run, state.tally.n, state.ended or "limit"
+    model, level = run.prepared.model, options.confidence_level
+    summaries = run.summaries(state.tally, level)
     if any((summary.n == 0).any() for summary in summaries):
         raise ModelError(
             f"all {n:,} of an output's values were NaN or infinite, so none is left to average"
         )
-    reason, warning = verdict(summaries, n, ended, options.tolerance)
-    leading = (
-        *([options.replicates] if options.replicates else []),
-        *map(len, model.sweep.values()),
-    )
-    kept = _kept(sampling, min(options.keep, n, 2**16 if ended == "interrupted" else n))
+    swept = tuple(map(len, model.sweep.values()))
+    leading = (options.replicates, *swept) if options.replicates else swept
+    kept = _kept(run, min(options.keep, n, 2**16 if ended == "interrupted" else n), call.factor)
     sweep = {name: frozen(_labels(values)) for name, values in model.sweep.items()}
-    results = []
-    for k, (output, summary) in enumerate(zip(moments.outputs, summaries, strict=True)):
+    tally = state.tally.thinned(run.work.cuts.recorded())
+    results, warnings = [], []
+    for k, (output, summary) in enumerate(zip(run.accumulator.results, summaries, strict=True)):
         shape = leading + output.shape
-        value, error, low, high, sd, omitted = (
-            frozen(x.reshape(shape))
-            for x in (
-                *(summary.value, summary.sd / np.sqrt(summary.n), summary.low, summary.high),
-                summary.sd,
-                (n - summary.n).astype(int),
-            )
-        )
+        shaped = partial(_shaped, shape)
+        judged = verdict(summary, n, ended, options.tolerance, partial(_naming, model, output))
+        warnings.append(judged.warning)
         results.append(
             Estimate(
-                value=value,
-                standard_error=error,
-                confidence_interval=ConfidenceInterval(low, high),
-                confidence_level=options.confidence_level,
+                value=shaped(summary.value),
+                standard_error=shaped(summary.sd / np.sqrt(summary.n)),
+                confidence_interval=ConfidenceInterval(shaped(summary.low), shaped(summary.high)),
+                confidence_level=level,
                 seed=options.seed,
                 backend=options.placement.name,
-                fused=sampling.pool.why_not_fused is None,
-                why_not_fused=sampling.pool.why_not_fused,
+                fused=run.pool.why_not_fused is None,
+                why_not_fused=run.pool.why_not_fused,
                 seconds=time.perf_counter() - options.started,
                 n=n,
-                sd=sd,
-                converged=warning is None,
-                stop_reason=reason,
+                sd=shaped(summary.sd),
+                converged=judged.warning is None,
+                converged_at=frozen(
+                    np.broadcast_to(judged.sound.reshape(swept + output.shape), shape)
+                ),
+                stop_reason=judged.reason,
+                method=run.sampler.method,
                 sweep=sweep,
                 replicates=options.replicates,
-                omitted=omitted if moments.omit else 0,
+                omitted=shaped((n - summary.n).astype(int)) if run.accumulator.omit else 0,
                 samples=frozen(kept[k].reshape(*leading, -1, *output.shape)) if kept else None,
-                _history=_HistoryOf(moments, sampling.tally, options.confidence_level, k, shape),
+                _tolerance=options.tolerance,
+                _history=_HistoryOf(run.accumulator, tally, level, k, shape),
             )
         )
-    return by_name([output.name for output in moments.outputs], results), warning
+    names = [output.name for output in run.accumulator.results]
+    return by_name(names, results), next(filter(None, warnings), None)
 
 
-def _labels(values: list[Any]) -> Array:
+def _shaped(shape: tuple[int, ...], x: Host) -> Any:
+    return frozen(x.reshape(shape))
+
+
+def _naming(model: Model, output: Output, marked: Host) -> str:
+    """Words for the `marked` values (point, element) of an output."""
+    words = "The output" if output.name is None else f"The output {output.name!r}"
+    places = np.argwhere(marked)
+    if output.shape:
+        index = np.unravel_index(places[0, 1], output.shape)
+        words += f"[{', '.join(map(str, index))}]"
+    if model.sweep:
+        points = np.unique(places[:, 0]).tolist()
+        shown = [
+            ", ".join(f"{name}={check.show(x)}" for name, x in reversed(model.point(k).items()))
+            for k in points[:3]
+        ]
+        words += f" at {'; '.join(shown)}" + f" and {len(points) - 3:,} more" * (len(points) > 3)
+    return words
+
+
+@dataclass(frozen=True)
+class _HistoryOf:
+    """Works out one result's history when it is first asked for."""
+
+    accumulator: Accumulator
+    tally: Tally
+    confidence_level: float
+    result: int
+    shape: tuple[int, ...]
+
+    def __call__(self) -> History:
+        summary = history(self.accumulator, self.tally, self.confidence_level)[self.result]
+        curves = (x.reshape(-1, *self.shape) for x in (summary.value, summary.low, summary.high))
+        return History(frozen(np.array(self.tally.counts)), *map(frozen, curves))
+
+
+def _labels(values: list[Any]) -> Host:
     mixed = len({isinstance(value, str) for value in values}) > 1
     return np.array(values, object if mixed else None)
 
 
-def _kept(sampling: Sampling, count: int) -> list[Array]:
+def _kept(run: Run, count: int, factor: float) -> list[Host]:
     """Each output's first values (replicate, point, sample, element).
 
     Those that the run did not hand back are drawn again, which a counter-based generator allows.
     """
     if not count:
         return []
-    missing = Task(
-        0, min([count, *(piece.start for piece, _, _ in sampling.kept)]), range(sampling.replicates)
-    )
-    again = sampling.experiment.outputs(sampling.sampler, sampling.options.placement.local, missing)
-    moments = sampling.moments
-    arrays: list[Array] = []
-    for piece, point, values in itertools.chain(sampling.kept, again if missing.stop else ()):
-        for k, (output, y) in enumerate(zip(moments.outputs, values, strict=True)):
-            y = y if moments.factor == 1 else y * moments.factor
+    missing = min([count, *(piece.task.start for piece in run.kept)])
+    again = run.pieces(Task(0, missing, range(run.replicates))) if missing else ()
+    arrays: list[Host] = []
+    for (start, stop, groups), point, values, _ in itertools.chain(run.kept, again):
+        for k, (output, y) in enumerate(zip(run.prepared.outputs, values, strict=True)):
+            y = y if factor == 1 else y * factor
             if k == len(arrays):
-                arrays.append(
-                    np.empty((sampling.replicates, len(moments.shift), count, output.size), y.dtype)
-                )
+                shape = (run.replicates, run.prepared.model.points, count, output.size)
+                arrays.append(np.empty(shape, y.dtype))
             arrays[k] = arrays[k].astype(np.result_type(arrays[k], y), copy=False)
-            rows = y.reshape(len(piece.groups), -1, output.size)[:, : max(count - piece.start, 0)]
-            arrays[k][piece.groups.start : piece.groups.stop, point, piece.start : piece.stop] = (
-                rows
-            )
+            rows = y.reshape(len(groups), -1, output.size)[:, : max(count - start, 0)]
+            arrays[k][groups.start : groups.stop, point, start:stop] = rows
     return arrays

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from .. import _checks as check
+from .._messages import arg, say
 from .._stats.quantiles import critical
-from .stopping import Tolerance
+from .._stats.stopping import Tolerance
 
 
 def sample_size(
@@ -44,23 +45,26 @@ def sample_size(
     752
     """
     if (sd is None) == (proportion is None):
-        raise ValueError(f"got sd={sd} and proportion={proportion}; give exactly one of them")
+        raise ValueError(say("give exactly one of ", arg("sd"), " and ", arg("proportion")))
     tolerance = Tolerance.of(atol, rtol, check.fraction("confidence_level", confidence_level))
     if tolerance is None:
-        raise ValueError("a sample size needs a tolerance; give atol, rtol or both")
+        needs = "a sample size needs a tolerance; give "
+        raise ValueError(say(needs, arg("atol"), ", ", arg("rtol"), " or both"))
     if proportion is not None:
         if mean is not None:
-            raise ValueError(
-                f"mean={mean} is not used with a proportion, which is its own mean; leave it out"
-            )
+            unused = " is not used with a proportion, which is its own mean; leave it out"
+            raise ValueError(say(arg("mean", mean), unused))
         mean = check.fraction("proportion", proportion)
         sd = math.sqrt(mean * (1 - mean))
     if tolerance.rtol and mean is None:
-        raise ValueError(f"rtol={rtol} is relative to the mean; give mean=, or use atol")
+        remedy = say("; give ", arg("mean", shown=""), ", or use ", arg("atol"))
+        raise ValueError(say(arg("rtol", rtol), " is relative to the mean", remedy))
     bound = float(tolerance.bound(0.0 if mean is None else check.number("mean", mean)))
     if not bound:
-        raise ValueError(f"rtol={rtol} of mean=0 is zero and can never be met; give atol")
+        remedy = say(" is zero and can never be met; give ", arg("atol"))
+        raise ValueError(say(arg("rtol", rtol), " of ", arg("mean", 0), remedy))
     root = critical(tolerance.confidence_level) * check.positive("sd", sd, or_zero=True) / bound
     if root > 1e150:
-        raise ValueError(f"a tolerance of {bound:g} is too small beside sd={sd}; loosen it")
+        small = f"a tolerance of {bound:g} is too small beside "
+        raise ValueError(say(small, arg("sd", sd), "; loosen it"))
     return max(1, math.ceil(root * root))

@@ -7,31 +7,20 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from .. import _checks as check
+from .._accumulate.moments import Moments
 from .._backends import choose
-from .._fusion import Array
-from .._model.model import Model, checked_dtype, draws, split_inputs
-from .._random.stream import pack_for, seed_from
+from .._model.drawing import Drawn
+from .._model.inputs import Inputs, nested
+from .._model.jobs import Task
+from .._model.model import Model, checked_dtype
+from .._random.samplers import Independent
+from .._random.stream import seed_from
 from .options import Options, RunOptions
-from .reporting import estimate
-from .samplers import Drawer, blocks
+from .reporting import report
+from .running import Call
 
 _MAX_SAMPLED = 2**31
-
-
-def checked(
-    model: Any,
-    inputs: Any,
-    n: Any,
-    sweep: Any,
-    vectorized: Any,
-    nan_policy: Any,
-    dtype: Any,
-    run: RunOptions,
-) -> tuple[Model, Options, bool]:
-    """The arguments that `simulate` and `plan` share."""
-    omit = check.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
-    options = Options.of(n, run, 10**7 if check.flag("vectorized", vectorized) is False else 10**10)
-    return Model.of(model, inputs, sweep, vectorized, dtype), options, omit
+NOT_FINITE = "make the model finite there, or leave such samples out with nan_policy='omit'"
 
 
 def simulate(
@@ -100,7 +89,12 @@ def simulate(
     >>> round(mcxp.simulate(profit, inputs, rtol=1e-3, rng=1).value, -1)
     2740.0
     """
-    return estimate(*checked(model, inputs, n, sweep, vectorized, nan_policy, dtype, run))
+    options = Options.of(n, run, nan_policy, vectorized)
+    call = Call.of(Model.of(model, inputs, sweep, vectorized, dtype), options, NOT_FINITE)
+    points = call.independent
+    sums = Moments.around(call.prepared.outputs, call.prepared.typical, options.omit)
+    state = call.follow(call.run(points, sums), call.goal)
+    return report(call, state)
 
 
 def sample(
@@ -110,7 +104,7 @@ def sample(
     rng: Any = None,
     backend: Any = None,
     dtype: Any = "float64",
-) -> dict[str, Array]:
+) -> dict[str, Any]:
     """Draw exactly the inputs that `simulate` gives a model for the same seed.
 
     Parameters
@@ -129,19 +123,15 @@ def sample(
     >>> mcxp.sample({"x": mcxp.Normal(0, 1, shape=3)}, 5, rng=1)["x"].shape
     (5, 3)
     """
-    count, dtype, (random, constants) = (
-        check.count("n", n),
-        checked_dtype(dtype),
-        split_inputs(inputs),
-    )
-    size = sum(math.prod(d.shape) for d in random.values())
-    check.fits(
-        f"n={count:,}", count * size, _MAX_SAMPLED, "draw fewer, or let simulate() average them"
-    )
+    count, dtype, found = check.count("n", n), checked_dtype(dtype), Inputs.of(inputs, {})
+    draws = found.draw(Independent(seed_from(rng)).stream(dtype), {})
+    size = sum(math.prod(x.dims) for x in draws.values.values())
+    remedy = "draw fewer, or let simulate() average them"
+    check.fits(f"n={count:,}", count * size, _MAX_SAMPLED, remedy)
     device = choose(backend)[0]
-    drawer = Drawer(device, list(draws(random, seed_from(rng), dtype).values()), pack_for(dtype))
-    arrays = device.join(
-        (drawer.shaped(*piece) for piece in blocks(0, count, range(1), drawer.block)), count
+    drawn = Drawn(device, draws, dtype)
+    blocks = (
+        list(drawn(block)[0].values()) for block in Task(0, count, range(1)).blocks(drawn.block)
     )
-    found = constants | dict(zip(random, arrays, strict=True))
-    return {name: found[name] for name in inputs}
+    arrays = nested(dict(zip(draws.values, device.join(blocks, count), strict=True)))
+    return {name: arrays[name] if name in arrays else found.constants[name] for name in inputs}

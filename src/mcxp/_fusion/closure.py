@@ -1,68 +1,112 @@
-"""What a function that has no graph refers to: its numbers, and its random generators."""
+"""What a function refers to: its code, its numbers and its random generators."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 import random
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-_MAX_VISITED = 2000
+_MAX_VISITED, _MAX_ITEMS = 2000, 200
 _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)),
     *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
 )
+_PLAIN = (int, float, str, bytes, np.generic, np.ndarray, type(None))
 
 
-def _reachable(function: Any, others: Iterable[Any]) -> Iterator[Any]:
-    """Constants, defaults, closures, globals and attributes, through the user's own functions."""
-    queue = [function, *others]
+def reachable(function: Any, others: Iterable[Any], deep: bool) -> Iterator[tuple[str, Any]]:
+    """Constants, defaults, closures and globals, through the user's own functions, with paths.
+
+    With `deep`, also what lies in lists, attributes, and the user's classes and modules.
+    """
+    queue = [("", function), *((f"input {k}", x) for k, x in enumerate(others))]
     seen: set[int] = set()
-    for x in queue:  # grows as it goes
+    names: set[str] = set()  # that the user's code has used so far
+    for path, x in queue:  # grows as it goes
         if len(seen) > _MAX_VISITED:
             return
         if id(x) in seen and not isinstance(x, int | float | str):
             continue
         seen.add(id(x))
-        yield x
+        yield path, x
+        if isinstance(x, _PLAIN):
+            continue
         if isinstance(x, FunctionType):
-            if x is function or not x.__code__.co_filename.startswith(_LIBRARIES):
-                names = {name for code in _codes(x.__code__) for name in code.co_names}
-                queue += [
-                    c
-                    for code in _codes(x.__code__)
-                    for c in code.co_consts
-                    if isinstance(c, int | float)
-                ]
-                queue += [x.__globals__[name] for name in sorted(names) if name in x.__globals__]
-                queue += [x.__defaults__, x.__kwdefaults__]
-                queue += _global_generators() if "random" in names else []
-                for cell in x.__closure__ or ():
-                    with suppress(ValueError):  # not yet assigned
-                        queue.append(cell.cell_contents)
-        elif isinstance(x, MethodType):
-            queue += [x.__func__, x.__self__]
-        elif isinstance(x, functools.partial):
-            queue += [x.func, x.args, x.keywords]
-        elif isinstance(x, tuple | dict) and len(x) < _MAX_VISITED:
-            queue += x.values() if isinstance(x, dict) else x
-        elif callable(x) and not isinstance(x, type) and isinstance(type(x).__call__, FunctionType):
-            queue += [type(x).__call__, getattr(x, "__dict__", None)]
+            own = x is function or is_users(x)
+            found = _of_function(x, names) if own else []
+        else:
+            found = _of_callable(x) or (_of_object(x, names) if deep else [])
+        queue += [(f"{path}.{name}", part) for name, part in found]
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def is_users(function: FunctionType) -> bool:
+    return not function.__code__.co_filename.startswith(_LIBRARIES)
+
+
+def _of_function(x: FunctionType, used: set[str]) -> list[tuple[Any, Any]]:
+    names = {name for code in codes(x.__code__) for name in code.co_names}
+    used |= names
+    literals = (c for code in codes(x.__code__) for c in code.co_consts)
+    found: list[tuple[Any, Any]] = [(f"{c}", c) for c in literals if isinstance(c, int | float)]
+    found += [(name, x.__globals__[name]) for name in sorted(names) if name in x.__globals__]
+    found += [("defaults", x.__defaults__), ("keywords", x.__kwdefaults__)]
+    found += enumerate(_global_generators()) if "random" in names else []
+    for name, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not yet assigned
+            found.append((name, cell.cell_contents))
+    return found
+
+
+def _of_callable(x: Any) -> list[tuple[Any, Any]]:
+    if isinstance(x, MethodType):
+        return [("function", x.__func__), ("self", x.__self__)]
+    if isinstance(x, functools.partial):
+        return [("function", x.func), ("arguments", x.args), ("keywords", x.keywords)]
+    if isinstance(x, tuple | dict) and len(x) < _MAX_VISITED:
+        return list(x.items() if isinstance(x, dict) else enumerate(x))
+    if callable(x) and not isinstance(x, type) and isinstance(type(x).__call__, FunctionType):
+        return [("call", type(x).__call__), ("attributes", getattr(x, "__dict__", None))]
+    return []
+
+
+def _of_object(x: Any, used: set[str]) -> list[tuple[Any, Any]]:
+    if isinstance(x, list):
+        return list(enumerate(x[:_MAX_ITEMS]))
+    if isinstance(x, staticmethod | classmethod | property):
+        return [("function", x.fget if isinstance(x, property) else x.__func__)]
+    kind = x if isinstance(x, type | ModuleType) else type(x)
+    module = kind if isinstance(kind, ModuleType) else sys.modules.get(kind.__module__)
+    file = getattr(module, "__file__", None) or ""
+    built_in = getattr(module, "__name__", "") in sys.builtin_module_names
+    if isinstance(x, SimpleNamespace) or type(x).__name__ == "Namespace":
+        return list(vars(x).items())
+    if built_in or file.startswith(_LIBRARIES):
+        # A library's object has clocks and counters of its own; its arrays and parts are data.
+        third_party = kind is not x and not built_in and "site-packages" in file
+        attributes = getattr(x, "__dict__", {}) if third_party else {}
+        return [(k, v) for k, v in attributes.items() if not isinstance(v, int | float | str)]
+    if isinstance(x, ModuleType):
+        return [(name, vars(x)[name]) for name in sorted(used) if name in vars(x)]
+    if isinstance(x, type):
+        return [*((k, v) for k, v in vars(x).items() if k[:2] != "__"), ("bases", x.__bases__)]
+    slots = [name for name in getattr(x, "__slots__", ()) if hasattr(x, name)]
+    own = getattr(x, "__dict__", {}) | {name: getattr(x, name) for name in slots}
+    return [*own.items(), ("class", type(x))]
+
+
+def codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _codes(inner)
+            yield from codes(inner)
 
 
 def _global_generators() -> list[Any]:
@@ -73,37 +117,10 @@ def _global_generators() -> list[Any]:
 def generator_states(function: Any, others: Iterable[Any] = ()) -> list[Any]:
     """Something that changes when `function` draws from a generator that it can reach."""
     states: list[Any] = []
-    for x in _reachable(function, others):
+    for _, x in reachable(function, others, deep=True):
         if isinstance(x, random.Random) and not isinstance(x, random.SystemRandom):
             states.append(x.getstate())
         elif type(x).__module__.startswith("numpy.random") and hasattr(x, "standard_normal"):
             state = x.get_state(legacy=False) if hasattr(x, "get_state") else x.bit_generator.state
             states.append(repr(state))
     return states
-
-
-def digest(values: Iterable[Any]) -> str:
-    """A hash of numbers, arrays and strings, to 36 bits of each number, as machines agree on."""
-    hashed = hashlib.sha256()
-    for x in values:
-        if isinstance(x, str):
-            hashed.update(x.encode())
-        elif (
-            isinstance(x, int | float | np.generic | np.ndarray)
-            and np.asarray(x).dtype.kind in "biuf"
-        ):
-            fraction, exponent = np.frexp(np.asarray(x, float))
-            hashed.update(
-                np.ldexp(np.rint(fraction * 2.0**36), exponent - 36).astype("<f8").tobytes()
-            )
-        hashed.update(b",")
-    return hashed.hexdigest()
-
-
-def numbers_of(function: Any, others: Iterable[Any] = ()) -> list[Any]:
-    """The numbers and arrays that `function` refers to."""
-    return [
-        x
-        for x in _reachable(function, others)
-        if isinstance(x, int | float | np.generic | np.ndarray)
-    ]

@@ -2,82 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._fusion import (
-    Array,
-    Node,
-    Step,
-    Traced,
-    Untraceable,
-    kernel,
-    thaw,
-)
-from .._stats.moments import Output
+from .._fusion import BOOL, Code, Node, Step, Traced, Untraceable, kernel, thaw
+from .._random.distributions import Bernoulli
+from .._stats.outputs import Output
+from .inputs import Key
 from .model import Model
-from .recording import Graph, record_at, record_first, same_bytes
+from .recording import Graph, record_at, same_bytes
 
 _MAX_JOINED_STEPS = 10**5
+_KEEPS_BINARY = (
+    "cast", "gather", "concat", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or",
+    "bitwise_xor",
+)  # fmt: skip
 
 
-@dataclass(frozen=True)
-class TracedModel:
-    """A model's graph at each point of its sweep."""
+def record_sweep(model: Model, draws: Mapping[Any, Traced], first: Graph) -> list[Graph]:
+    """The graph at each point."""
+    graphs = sharing_code([first, *(record_at(model, draws, k) for k in range(1, model.points))])
+    if any([o[:3] for o in g.outputs] != [o[:3] for o in first.outputs] for g in graphs):
+        raise Untraceable("its outputs differ between points of the sweep")
+    if not uniform(graphs) and sum(len(g.code.steps) for g in graphs) > _MAX_JOINED_STEPS:
+        raise Untraceable("its steps differ between the points of a long sweep")
+    return graphs
 
-    graphs: list[Graph]
 
-    @classmethod
-    def of(cls, model: Model, draws: Mapping[str, Traced]) -> TracedModel:
-        first = record_first(model, draws)
-        graphs = [first]
-        for point in range(1, model.points):
-            graph = record_at(model, draws, point)
-            # Sharing equal code keeps a long sweep small.
-            graphs.append(graph._replace(code=first.code) if graph.code == first.code else graph)
-        traced = cls(graphs)
-        if any([o[:3] for o in g.outputs] != [o[:3] for o in first.outputs] for g in graphs):
-            raise Untraceable("its outputs differ between points of the sweep")
-        if not traced.uniform and sum(len(g.code.steps) for g in graphs) > _MAX_JOINED_STEPS:
-            raise Untraceable("its steps differ between the points of a long sweep")
-        return traced
+def sharing_code(graphs: Sequence[Graph]) -> list[Graph]:
+    code = graphs[0].code
+    return [g._replace(code=code) if g.code is not code and g.code == code else g for g in graphs]
 
-    @property
-    def outputs(self) -> tuple[Output, ...]:
-        return tuple(
-            output._replace(constant=all(g.outputs[k].constant for g in self.graphs))
-            for k, output in enumerate(self.graphs[0].outputs)
+
+def outputs_of(model: Model, graphs: Sequence[Graph]) -> tuple[Output, ...]:
+    """The outputs, with what holds of them at every point."""
+    return tuple(
+        output._replace(
+            constant=all(g.outputs[k].constant for g in graphs),
+            binary=all(_is_binary(model, g, g.code.outputs[k]) for g in graphs),
         )
-
-    @property
-    def uniform(self) -> bool:
-        """Whether the points differ only in their numbers, so that one loop serves them all."""
-        first = self.graphs[0]
-        tables = [step.attr for step in first.code.steps if step.op == "table"]
-        return all(
-            g.code is first.code and all(g.values[k].size == first.values[k].size for k in tables)
-            for g in self.graphs
-        ) and all(
-            same_bytes(g.values[step.attr], first.values[step.attr])
-            for user in first.code.steps
-            if user.op == "matmul" or (user.op == "lookup" and user.dtype.kind != "f")
-            for step in [first.code.steps[user.args[user.op == "matmul"]]]
-            for g in self.graphs
-        )
-
-    def at(self, draws: Mapping[str, Traced], point: Array) -> list[Array]:
-        """The flat outputs of a `uniform` model at a traced point; None is the first."""
-        return [Traced(node, (node.size,)) for node in _rebuild(self.graphs, draws, point)]
-
-    def each(self, draws: Mapping[str, Traced]) -> list[list[Array]]:
-        """The flat outputs at every point."""
-        return [TracedModel([graph]).at(draws, None) for graph in self.graphs]
+        for k, output in enumerate(graphs[0].outputs)
+    )
 
 
-def _rebuild(graphs: list[Graph], draws: Mapping[str, Traced], point: Array) -> list[Node]:
-    """The graphs as one, in which a number that differs between them is looked up by `point`."""
+def _is_binary(model: Model, graph: Graph, root: int) -> bool:
+    """Whether a step can only be 0 or 1."""
+    steps, waiting, seen = graph.code.steps, [root], set()
+    while waiting:
+        step = steps[k := waiting.pop()]
+        if step.dtype == BOOL or k in seen:
+            continue
+        seen.add(k)
+        one_less = step.op == "subtract" and _number(graph, step.args[0]) == 1
+        if step.op == "where" or one_less:
+            waiting += step.args[1:]
+        elif step.op in _KEEPS_BINARY or (step.op == "reduce" and step.attr[0] in _KEEPS_BINARY):
+            waiting += step.args[:1] if step.op == "gather" else step.args
+        elif step.op == "input":
+            if not isinstance(model.random.get(step.attr), Bernoulli):
+                return False
+        elif _number(graph, k) not in (0, 1):
+            return False
+    return True
+
+
+def _number(graph: Graph, k: int) -> Any:
+    step = graph.code.steps[k]
+    return graph.values[step.attr] if step.op == "param" else None
+
+
+def uniform(graphs: Sequence[Graph]) -> bool:
+    """Whether the points differ only in their numbers, so that one loop serves them all."""
+    first, steps = graphs[0], graphs[0].code.steps
+    if len(graphs) == 1 or any(g.code is not first.code for g in graphs):
+        return len(graphs) == 1
+    tables = [step.attr for step in steps if step.op == "table"]
+    # Matrices, and tables of positions, cannot be looked up by point.
+    matrices = [steps[step.args[1]].attr for step in steps if step.op == "matmul"]
+    positions = [steps[s.args[0]].attr for s in steps if s.op == "lookup" and s.dtype.kind != "f"]
+    return all(
+        all(g.values[k].size == first.values[k].size for k in tables)
+        and all(same_bytes(g.values[k], first.values[k]) for k in matrices + positions)
+        for g in graphs
+    )
+
+
+def joined(
+    graphs: Sequence[Graph], draws: Mapping[Key, Traced], point: Traced | int = 0
+) -> list[Traced]:
+    """The flat outputs of `uniform` graphs. A number that differs is looked up by `point`."""
+    code: Code = graphs[0].code
     strides: dict[Node, int] = {}
 
     def replace(step: Step, args: list[Node]) -> Node | None:
@@ -85,7 +101,7 @@ def _rebuild(graphs: list[Graph], draws: Mapping[str, Traced], point: Array) -> 
             return draws[step.attr].node
         if step.op == "lookup" and args[0] in strides:
             index = Traced(args[1], (step.size,)) + point * strides[args[0]]
-            return kernel.lookup(args[0], index).node
+            return kernel.lookup(args[0], index, step.attr or 0).node
         if step.op not in ("param", "table"):
             return None
         values = [graph.values[step.attr] for graph in graphs]
@@ -97,4 +113,4 @@ def _rebuild(graphs: list[Graph], draws: Mapping[str, Traced], point: Array) -> 
         strides[table] = values[0].size
         return table
 
-    return thaw(graphs[0].code, replace)
+    return [Traced(node, (node.size,)) for node in thaw(code, replace)]

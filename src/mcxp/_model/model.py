@@ -15,10 +15,10 @@ import numpy as np
 from .. import _checks as check
 from .._backends import to_host
 from .._checks import ModelError
-from .._fusion import F32, F64, Array, DType, Traced
+from .._fusion import F32, F64, Array, DType
 from .._random.base import Distribution
-from .._random.distributions import FromScipy, is_scipy
-from .._random.stream import Stream, check_apart
+from .._random.samplers import Sampler
+from .inputs import Draws, Inputs, nested
 
 _MAX_POINTS = 10**6
 
@@ -28,44 +28,6 @@ def checked_dtype(dtype: Any) -> DType:
         if str(getattr(dtype, "__name__", dtype)) in (known.name, "float" * (known == F64)):
             return known
     raise ValueError(f"dtype={check.show(dtype)} is not supported; choose 'float64' or 'float32'")
-
-
-def split_inputs(inputs: Any) -> tuple[dict[str, Distribution], dict[str, Any]]:
-    """The distributions and the constants."""
-    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
-        raise TypeError(
-            f"inputs={check.show(inputs)} must map names to distributions, "
-            "such as {'x': mcxp.Normal(0, 1)}"
-        )
-    random, constants = {}, {}
-    for name, value in inputs.items():
-        if isinstance(value, Distribution):
-            random[name] = value
-        elif is_scipy(value):
-            random[name] = FromScipy(value)
-        elif isinstance(value, type) and issubclass(value, Distribution):
-            raise TypeError(
-                f"inputs[{name!r}] is the class {value.__name__}; call it with its parameters"
-            )
-        elif isinstance(value, list | tuple) and any(
-            isinstance(x, Distribution) or is_scipy(x) for x in value
-        ):
-            raise TypeError(
-                f"inputs[{name!r}] is a list of distributions; give each its own name, "
-                "or give one distribution arrays of parameters"
-            )
-        else:
-            constants[name] = value
-    if not random:
-        raise ValueError(
-            f"inputs={check.show(inputs)} has no distribution; add one such as mcxp.Normal(0, 1)"
-        )
-    check_apart({name: math.prod(d.shape) for name, d in random.items()})
-    return random, constants
-
-
-def draws(random: Mapping[str, Distribution], seed: int, dtype: DType) -> dict[str, Traced]:
-    return {name: d.draw(Stream(seed, name, d.shape, dtype)) for name, d in random.items()}
 
 
 def _checked_sweep(sweep: Any) -> dict[str, list[Any]]:
@@ -94,36 +56,44 @@ def _checked_sweep(sweep: Any) -> dict[str, list[Any]]:
     return result
 
 
-def _positional(function: Callable[..., Any], names: list[str]) -> tuple[str, ...]:
-    """Check that `function` takes exactly these inputs. Returns those it takes by position."""
+def _binding(
+    function: Callable[..., Any], names: list[str], inputs: Inputs, sweep: Mapping[str, Any]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The inputs that `function` takes, and those of them that it takes by position."""
     try:
         signature = inspect.signature(function)
     except ValueError:
-        return tuple(names)
-    only = tuple(
-        n for n, p in signature.parameters.items() if p.kind is p.POSITIONAL_ONLY and n in names
-    )
+        names = [name for name in names if name not in inputs.used]
+        return tuple(names), tuple(names)
+    parameters, given = signature.parameters, names
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        # Beside a parameter that is left at its default, a spare input may be a misspelling.
+        spare = set() if parameters.keys() - set(names) else set(names) - sweep.keys()
+        names = [name for name in names if name in parameters or name not in spare | inputs.used]
+    only = tuple(n for n, p in parameters.items() if p.kind is p.POSITIONAL_ONLY and n in names)
     try:
         signature.bind(*only, **dict.fromkeys(name for name in names if name not in only))
     except TypeError as error:
         raise TypeError(
-            f"the model takes {signature} but the inputs are {names} ({error}); "
+            f"the model takes {signature} but the inputs are {given} ({error}); "
             "name each input after one of the model's parameters"
         ) from None
     if isinstance(function, FunctionType):  # a plain function is faster to call by position
         leading = function.__code__.co_varnames[: function.__code__.co_argcount][: len(names)]
-        return leading if set(leading) == set(names) else only
-    return only
+        return tuple(names), leading if set(leading) == set(names) else only
+    return tuple(names), only
 
 
 @dataclass(frozen=True)
 class Model:
+    """``takes`` names the inputs, constants and sweep keys that the function gets."""
+
     function: Callable[..., Any]
-    random: dict[str, Distribution]
-    constants: dict[str, Any]
+    inputs: Inputs
     sweep: dict[str, list[Any]]
     dtype: DType
     vectorized: bool
+    takes: tuple[str, ...]
     positional: tuple[str, ...]
 
     @classmethod
@@ -133,13 +103,22 @@ class Model:
         if not callable(function):
             raise TypeError(f"model={check.show(function)} must be a function of the inputs")
         swept, dtype = _checked_sweep({} if sweep is None else sweep), checked_dtype(dtype)
-        random, constants = split_inputs(inputs)
-        if both := sorted(random.keys() & swept.keys()):
-            raise ValueError(f"{both[0]!r} is both a distribution and in the sweep; remove one")
-        constants = {name: value for name, value in constants.items() if name not in swept}
-        positional = _positional(function, [*random, *constants, *swept])
+        found = Inputs.of(inputs, swept)
+        takes, positional = _binding(
+            function, [*found.random, *found.constants, *swept], found, swept
+        )
+        if not found.random.keys() & takes:
+            raise TypeError(f"the model takes none of the random inputs {list(found.random)}")
         vectorized = check.flag("vectorized", vectorized) is not False
-        return cls(function, random, constants, swept, dtype, vectorized, positional)
+        return cls(function, found, swept, dtype, vectorized, takes, positional)
+
+    @property
+    def random(self) -> dict[str, Distribution]:
+        return self.inputs.random
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return self.inputs.constants
 
     @property
     def points(self) -> int:
@@ -153,26 +132,35 @@ class Model:
             values[name] = options[place]
         return values
 
-    def call(self, random: Mapping[str, Any], point: int) -> dict[Any, Any]:
-        """The outputs by name, which is None for a lone one."""
+    def draws(self, sampler: Sampler, point: int) -> Draws:
+        """The traced draws of the inputs that the function takes."""
+        values, guards = self.inputs.draw(sampler.stream(self.dtype), self.point(point))
+        taken = [key for key in values if (key if isinstance(key, str) else key[0]) in self.takes]
+        return Draws({key: values[key] for key in taken}, guards)
+
+    def call(self, random: Mapping[Any, Any], point: int) -> dict[Any, Any]:
+        """The outputs by name, which is None for a lone one. `random` has arrays by `Key`."""
         fixed = {name: _protected(value) for name, value in self.constants.items()}
         fixed |= self.point(point)
         if self.vectorized:
-            return _named(self._apply({**random, **fixed}))
-        copies = {name: np.array(to_host(x)) for name, x in random.items()}
-        columns = {name: x if x.ndim > 1 else x.tolist() for name, x in copies.items()}
+            return _named(self._apply(nested(random) | fixed))
+        copies = {key: np.array(to_host(x)) for key, x in random.items()}
+        columns = nested({key: x if x.ndim > 1 else x.tolist() for key, x in copies.items()})
+        columns = {name: _rows(x) if isinstance(x, dict) else x for name, x in columns.items()}
         columns |= {name: itertools.repeat(value) for name, value in fixed.items()}
-        if len(self.positional) == len(columns):
+        if len(self.positional) == len(self.takes):
             rows = list(map(self.function, *(columns[name] for name in self.positional)))
         else:
-            each = zip(*columns.values(), strict=False)
-            rows = [self._apply(dict(zip(columns, row, strict=True))) for row in each]
+            rows = list(map(self._apply, _rows(columns)))
         return dict(_gathered(rows))
 
-    def _apply(self, arguments: dict[str, Any]) -> Any:
-        if self.positional:
-            return self.function(*[arguments.pop(name) for name in self.positional], **arguments)
-        return self.function(**arguments)
+    def _apply(self, values: Mapping[str, Any]) -> Any:
+        named = {name: values[name] for name in self.takes}
+        return self.function(*[named.pop(name) for name in self.positional], **named)
+
+
+def _rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=False))
 
 
 def _protected(value: Any) -> Any:

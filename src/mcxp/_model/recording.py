@@ -22,7 +22,7 @@ from .._fusion import (
 )
 from .._fusion.storage import vector
 from .._random.distributions import Bernoulli
-from .._stats.moments import Output
+from .._stats.outputs import Output
 from .model import Model
 
 _LENGTHS = (61, 67)  # of the traced batches; a sound model's graph is the same for both

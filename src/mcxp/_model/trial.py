@@ -3,101 +3,46 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._backends import HOST, Backend, to_host, unmasked
+from .._backends import HOST, Backend
 from .._checks import ModelError
-from .._fusion import F32, Array, Untraceable, evaluator
+from .._fusion import F32, Host, Untraceable, evaluator
 from .._fusion.closure import generator_states
+from .._random.samplers import Independent
 from .._random.trial import trial_draws
-from .._stats.moments import Output
-from .graphs import TracedModel
+from .._stats.outputs import Output
+from .calling import call_on_rows, side_by_side
+from .drawing import Drawn
+from .inputs import Key
+from .jobs import Task
+from .mixing import check_part, check_parts, some_points
 from .model import Model
-from .recording import OWN_RANDOMNESS, mixing
+from .recording import OWN_RANDOMNESS, Graph
+
+_HUGE = 2**18  # elements in one sample
 
 
-class Trial(NamedTuple):
-    """``values`` are outputs for ordinary draws, with the axes (sample, point, element)."""
+def trial_inputs(model: Model, point: int = 0, times: int = 1) -> dict[Key, Host]:
+    """Ordinary draws and then, where inputs allow it, as many from the tails.
 
-    outputs: tuple[Output, ...]
-    values: Array
-
-
-def inputs_for(model: Model, times: int = 1) -> dict[str, Array]:
-    """Ordinary draws and then as many from the tails. Their number is no axis's length."""
+    Their number is no axis's length.
+    """
     elements = sum(math.prod(d.shape) for d in model.random.values())
     half = 4 if not model.vectorized else 23 * times if elements < 2000 else 3
-    return {name: trial_draws(name, d, model.dtype, 2 * half) for name, d in model.random.items()}
+    if not model.inputs.dependent and elements < _HUGE:
+        found = {k: trial_draws(k, d, model.dtype, 2 * half) for k, d in model.random.items()}
+        if all(x is not None for x in found.values()):
+            return found  # type: ignore[return-value]
+    rows = 2 * half if elements < _HUGE else 2
+    return Drawn(HOST, model.draws(Independent(0), point), model.dtype)(Task(0, rows, range(1)))[0]
 
 
-def checked_outputs(
-    results: Mapping[Any, Any], rows: int, expected: tuple[Output, ...] | None, backend: Backend
-) -> tuple[tuple[Output, ...], list[Array]]:
-    """A model's results as the backend's arrays, each with a row for every sample."""
-    outputs, arrays = [], []
-    for name, y in results.items():
-        what = "the model returned" if name is None else f"the model's output {name!r} is"
-        if isinstance(y, tuple | list) and len(y) != rows:
-            raise ModelError(
-                f"{what} a {type(y).__name__} of {len(y)}; return an array, a dict of named "
-                "outputs, or np.stack(outputs, axis=1)"
-            )
-        y = unmasked(y)
-        if not hasattr(y, "__array_namespace__") and not hasattr(y, "__cuda_array_interface__"):
-            y = to_host(y)
-        if getattr(y.dtype, "kind", "f") not in "biufV":
-            raise ModelError(f"{what} values of type {y.dtype}; return real numbers or Booleans")
-        if not y.shape and len(results) > 1:
-            y = np.broadcast_to(to_host(y), rows)
-        if y.shape[:1] != (rows,) or 0 in y.shape:
-            hint = " It looks reduced over the samples, which mcxp averages itself." * (not y.shape)
-            raise ModelError(
-                f"{what} the shape {tuple(y.shape)} for {rows} samples; return one row for each "
-                f"sample, of shape ({rows},) or ({rows}, k).{hint}"
-            )
-        y = backend.asarray(y)
-        outputs.append(Output(name, tuple(y.shape[1:]), y.dtype == backend.xp.bool))
-        arrays.append(y)
-    if expected is not None:
-        same = [o[:2] for o in outputs] == [o[:2] for o in expected]
-        if not same or any(
-            old.boolean and not new.boolean for old, new in zip(expected, outputs, strict=True)
-        ):
-            raise ModelError(
-                f"the model's outputs changed from {_describe(expected)} to {_describe(outputs)}; "
-                "return the same keys, shapes and types for every batch and point"
-            )
-    return tuple(outputs), arrays
-
-
-def _describe(outputs: Any) -> str:
-    return ", ".join(
-        f"{o.name or 'one'} ({'Boolean' if o.boolean else 'number'}, shape {o.shape})"
-        for o in outputs
-    )
-
-
-def _call(
-    model: Model, inputs: Mapping[str, Array], rows: Any, point: int, backend: Backend
-) -> Trial:
-    with backend.scope(), np.errstate(all="ignore"):
-        arrays = {name: backend.asarray(x[rows].copy()) for name, x in inputs.items()}
-        count = next(iter(arrays.values())).shape[0]
-        outputs, results = checked_outputs(model.call(arrays, point), count, None, backend)
-    return Trial(outputs, _side_by_side([to_host(y) for y in results], count))
-
-
-def _side_by_side(arrays: list[Array], rows: int) -> Array:
-    """(sample, element) in float64."""
-    flat = [np.broadcast_to(x.reshape(len(x), -1), (rows, x[0].size)) for x in arrays]
-    return np.concatenate(flat, axis=1, dtype=float)
-
-
-def agree(a: Array, b: Array, tolerance: float) -> bool:
+def agree(a: Host, b: Host, tolerance: float) -> bool:
     """Whether outputs (sample, element) are equal but for rounding."""
     if a.shape != b.shape:
         return False
@@ -109,82 +54,93 @@ def agree(a: Array, b: Array, tolerance: float) -> bool:
     return bool((close | (a == b) | (np.isnan(a) & np.isnan(b))).all())
 
 
-def try_traced(model: Model, traced: TracedModel) -> Trial:
-    """Raises `Untraceable` unless the graph gives what the model itself does."""
-    inputs, last = inputs_for(model), model.points - 1
-    rows = len(next(iter(inputs.values())))
-    values = [_side_by_side(evaluator(g.code, g.values)(inputs), rows) for g in traced.graphs]
-    for point in {0, last}:
+def replayed(graph: Graph, inputs: Mapping[Key, Host]) -> Host:
+    """The graph's outputs (sample, element)."""
+    return side_by_side(evaluator(graph.code, graph.values)(inputs), _rows(inputs))
+
+
+def is_faithful(model: Model, inputs: Mapping[Key, Host], point: int, values: Host) -> bool:
+    """Whether the function itself gives a graph's `values`."""
+    actual = call_on_rows(model, inputs, slice(None), point, HOST)[1]
+    return agree(actual, values, 1e-3 if model.dtype == F32 else 1e-7)
+
+
+def _rows(inputs: Mapping[Key, Host]) -> int:
+    return len(next(iter(inputs.values())))
+
+
+def _at_each_point(model: Model) -> list[dict[Key, Host]]:
+    if model.inputs.swept:
+        return [trial_inputs(model, point) for point in range(model.points)]
+    return [trial_inputs(model)] * model.points
+
+
+def try_traced(model: Model, graphs: Sequence[Graph]) -> Host:
+    """Typical outputs. Raises `Untraceable` unless the graph gives what the model itself does."""
+    inputs = _at_each_point(model)
+    values = list(map(replayed, graphs, inputs))
+    for point in {0, model.points - 1}:
         try:
-            actual = _call(model, inputs, slice(None), point, HOST).values
+            faithful = is_faithful(model, inputs[point], point, values[point])
         except Exception as error:
             raise Untraceable(f"it raised {type(error).__name__} on a trial batch") from error
-        if not agree(actual, values[point], 1e-3 if model.dtype == F32 else 1e-7):
+        if not faithful:
             raise Untraceable("its graph did not give the same values as the function itself")
-    return Trial(traced.outputs, np.stack(values, axis=1)[: rows // 2])
+    return np.stack(values, axis=1)[: _rows(inputs[0]) // 2]
 
 
-def try_called(model: Model, backend: Backend) -> Trial:
-    """Check a model that has no graph: twice the same, and the whole against its parts."""
-    inputs = inputs_for(model)
-    half = len(next(iter(inputs.values()))) // 2
+def try_called(
+    model: Model, backend: Backend, admit: Callable[[tuple[Output, ...]], Any]
+) -> tuple[tuple[Output, ...], Host]:
+    """The outputs and typical values of a model that has no graph, if it passes the checks."""
+    inputs = _at_each_point(model)
+    ordinary = slice(max(_rows(inputs[0]) // 2, 2))
     states = generator_states(model.function, model.constants.values())
+
+    def at(point: int, rows: slice = ordinary) -> tuple[tuple[Output, ...], Host]:
+        return call_on_rows(model, inputs[point], rows, point, backend)
+
     try:
-        trials = [
-            _call(model, inputs, slice(half), point, backend) for point in range(model.points)
-        ]
+        trials = [at(0)]
+        admit(trials[0][0])
+        trials += [at(point) for point in range(1, model.points)]
     except (TypeError, ValueError) as error:
-        _explain(model, inputs, error)
+        _explain(model, inputs[0], error)
         raise
-    whole = trials[0].values
-    # Other libraries may work in float32, and round differently for another batch size.
-    again = _call(model, inputs, slice(half), 0, backend).values
-    if states != generator_states(model.function, model.constants.values()) or not agree(
-        whole, again, 1e-6
-    ):
+    outputs, values = zip(*trials, strict=True)
+    repeats = agree(values[0], at(0)[1], 1e-6)
+    if not repeats or states != generator_states(model.function, model.constants.values()):
         raise ModelError(OWN_RANDOMNESS)
-    if model.vectorized and not _treats_samples_alone(model, inputs, whole, backend):
-        raise mixing(
-            "a sample's output changes with the others in its batch (as it can under np.vectorize "
-            "without otypes=[float])"
-        )
-    outputs = trials[0].outputs
-    if any([o[:2] for o in trial.outputs] != [o[:2] for o in outputs] for trial in trials):
+    if any([o[:2] for o in found] != [o[:2] for o in outputs[0]] for found in outputs):
         raise ModelError(
             "the model must return the same keys and shapes at every point of the sweep"
         )
-    outputs = tuple(
-        output._replace(boolean=all(trial.outputs[k].boolean for trial in trials))
-        for k, output in enumerate(outputs)
+    if model.vectorized and len(values[0]) > 2:
+        for point in range(model.points):
+            check_part(values[point], slice(1, 3), at(point, slice(1, 3))[1])
+        _try_tails(model, backend)
+    common = (
+        output._replace(boolean=all(found[k].boolean for found in outputs))
+        for k, output in enumerate(outputs[0])
     )
-    return Trial(outputs, np.stack([trial.values for trial in trials], axis=1))
+    return tuple(common), np.stack(values, axis=1)
 
 
-def _treats_samples_alone(
-    model: Model, inputs: Mapping[str, Array], whole: Array, backend: Backend
-) -> bool:
-    if not agree(whole[1:3], _call(model, inputs, slice(1, 3), 0, backend).values, 1e-4):
-        return False
-    if (whole != whole[0]).any(axis=0).all():
-        return True
-    # An output has not varied, so it may be a rare event. Draws from the tails make it happen.
-    tails = inputs_for(model, 10)
-    try:
-        together = _call(model, tails, slice(None), 0, backend).values
-        rare = (together != whole[0])[:, (whole == whole[0]).all(axis=0)].any(axis=1)
-        rows = np.flatnonzero(rare)[:6]
-        alone = [_call(model, tails, [k, k], 0, backend).values[0] for k in rows]
-    except Exception:  # a model may refuse inputs that the run never meets
-        return True
-    return not alone or agree(together[rows], np.array(alone), 1e-4)
+def _try_tails(model: Model, backend: Backend) -> None:
+    """Mixing may show only beside a rare event, which draws from the tails bring about."""
+    for point in some_points(model):
+        try:
+            check_parts(model, trial_inputs(model, point, 10), point, backend)
+        except Exception as error:  # a model may refuse inputs that the run never meets
+            if isinstance(error, ModelError) and "mixes samples" in str(error):
+                raise
 
 
-def _explain(model: Model, inputs: Mapping[str, Array], error: Exception) -> None:
+def _explain(model: Model, inputs: Mapping[Key, Host], error: Exception) -> None:
     """If a model fails on arrays but works on numbers, say so."""
     if model.vectorized and not isinstance(error, ModelError):
-        scalar = replace(model, vectorized=False)
         try:
-            _call(scalar, inputs, slice(2), 0, HOST)
+            call_on_rows(replace(model, vectorized=False), inputs, slice(2), 0, HOST)
         except Exception:
             return
         raise ModelError(

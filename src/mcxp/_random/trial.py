@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._fusion import U64, Array, DType, Node, Traced, evaluator, freeze
+from .._fusion import U64, Array, DType, Host, Node, Traced, evaluator, freeze
 from .base import Distribution
 from .stream import Stream
 
@@ -22,12 +22,19 @@ class _GivenWords(Stream):
 
 
 @lru_cache(maxsize=256)
-def trial_draws(name: str, distribution: Distribution, dtype: DType, rows: int) -> Array:
-    """Read-only draws. The first half are ordinary, and the rest reach out to one in 10**9."""
+def trial_draws(name: str, distribution: Distribution, dtype: DType, rows: int) -> Host | None:
+    """Read-only draws. The first half are ordinary, and the rest reach out to one in 10**9.
+
+    A distribution that takes more than its words from the stream has none.
+    """
     draw = distribution.draw(_GivenWords(0, name, distribution.shape, dtype))
+    if not isinstance(draw, Traced):
+        return None
     code, values = freeze([draw.node])
+    if any(step.op in ("job", "row") for step in code.steps):
+        return None
     size = max(step.size for step in code.steps if step.op == "input")
-    # Hashed bytes never change between releases, as checkpoints require.
+    # These decide where sums are centred, and so their last bits: a hash never changes.
     noise = hashlib.shake_128(name.encode()).digest(20 * rows * size)
     *words, shape = np.frombuffer(noise, "<u4").astype(U64).reshape(5, rows, size)
     tail = (words[0] | 2**31) >> (shape % 30)

@@ -1,7 +1,7 @@
 """Checkpoint files: a ZIP of JSON and raw little-endian numbers, so that reading runs no code.
 
-Version 1 holds ``header.json``, with ``format``, ``version``, ``seed``, ``counts``, ``identity``
-and each array's shape, and a float64 member for each array.
+It holds ``header.json``, with ``format``, ``version``, ``seed``, ``counts``, ``identity`` and each
+array's shape, and a float64 member for each array: the sums, and their accumulator's state.
 """
 
 from __future__ import annotations
@@ -19,10 +19,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import McxpWarning, show, warn
-from .._fusion import Array
+from .._fusion import Host
+from .._messages import arg, say
 from .tally import Tally
 
-_FORMAT, _VERSION, _ARRAYS = "mcxp checkpoint", 1, ("sums", "shift", "scale", "probe")
+_FORMAT, _VERSION = "mcxp checkpoint", 2
 _INTERVAL, _PATIENCE = 1.0, 100  # seconds between saves; at least so many times one save's
 
 
@@ -31,14 +32,27 @@ class CheckpointError(ValueError):
 
 
 class Saved(NamedTuple):
-    """``identity`` describes the run, and ``probe`` has the model's outputs on fixed inputs."""
+    """``identity`` describes the run, and ``state`` its accumulator."""
 
     seed: int
     identity: dict[str, Any]
-    probe: Array
-    shift: Array
-    scale: Array
+    state: dict[str, Host]
     tally: Tally
+
+
+def _decoded(header: dict[str, Any], archive: zipfile.ZipFile) -> Saved:
+    arrays = {
+        name: np.frombuffer(archive.read(name), "<f8").reshape(shape)
+        for name, shape in header["shapes"].items()
+    }
+    tally = Tally(tuple(map(int, header["counts"])), tuple(arrays.pop("sums")))
+    if len(tally.counts) != len(tally.sums) or list(tally.counts) != sorted(set(tally.counts)):
+        raise ValueError("its counts do not match its sums")
+    identity = dict(header["identity"])
+    if header["version"] == 1:  # it had one sampler and one accumulator
+        identity |= {"method": "mc", "layout": "moments"}
+        del arrays["probe"]
+    return Saved(int(header["seed"]), identity, arrays, tally)
 
 
 class Checkpoint:
@@ -46,12 +60,17 @@ class Checkpoint:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint={show(path)} must be a file's path")
         self.path = Path(path).expanduser().resolve()
+        self.named = arg("checkpoint", shown=f"'{self.path}'")
         self.due, self.failing = 0.0, False
 
     def refusal(self, problem: str) -> CheckpointError:
         return CheckpointError(
-            f"checkpoint='{self.path}' {problem}; it was left untouched, so give another path or "
-            "delete it"
+            say(
+                self.named,
+                " ",
+                problem,
+                "; it was left untouched, so give another path or delete it",
+            )
         )
 
     def read(self) -> Saved | None:
@@ -63,15 +82,8 @@ class Checkpoint:
             try:
                 archive = zipfile.ZipFile(file)
                 header = json.loads(archive.read("header.json"))
-                if header["format"] == _FORMAT and header["version"] == _VERSION:
-                    sums, shift, scale, probe = (
-                        np.frombuffer(archive.read(name), "<f8").reshape(header["shapes"][name])
-                        for name in _ARRAYS
-                    )
-                    tally = Tally(tuple(map(int, header["counts"])), tuple(sums))
-                    return Saved(
-                        int(header["seed"]), dict(header["identity"]), probe, shift, scale, tally
-                    )
+                if header["format"] == _FORMAT and header["version"] in range(1, _VERSION + 1):
+                    return _decoded(header, archive)
                 newer = header["format"] == _FORMAT and header["version"] > _VERSION
             except Exception as error:  # damage can fail in any way
                 raise self.refusal(f"is damaged or is no mcxp checkpoint ({error})") from error
@@ -82,8 +94,7 @@ class Checkpoint:
     def write(self, saved: Saved) -> None:
         """Replace the file in one step, so that a crash leaves the old one or the new."""
         start = time.perf_counter()
-        values = (np.stack(saved.tally.sums), saved.shift, saved.scale, saved.probe)
-        arrays = dict(zip(_ARRAYS, values, strict=True))
+        arrays = {"sums": np.stack(saved.tally.sums), **saved.state}
         header = {
             "format": _FORMAT, "version": _VERSION, "seed": saved.seed, "identity": saved.identity,
             "counts": saved.tally.counts, "shapes": {name: x.shape for name, x in arrays.items()},
@@ -99,9 +110,8 @@ class Checkpoint:
                 os.fsync(file.fileno())
             os.replace(draft, self.path)
         except OSError as error:
-            raise OSError(
-                error.errno, f"cannot write checkpoint='{self.path}': {error.strerror}"
-            ) from error
+            problem = say("cannot write ", self.named, f": {error.strerror}")
+            raise OSError(error.errno, problem) from error
         finally:
             with suppress(OSError):
                 draft.unlink()
@@ -122,6 +132,5 @@ class Checkpoint:
         except OSError as error:
             if not self.failing:
                 self.failing = True
-                warn(
-                    f"{error.strerror}; the run goes on, and the last good one is kept", McxpWarning
-                )
+                rest = "; the run goes on, and the last good one is kept"
+                warn(say(error.strerror or "", rest), McxpWarning)

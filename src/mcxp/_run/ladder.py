@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fusion import Array
-from .._stats.moments import FIRST_CHECK
+from .._fusion import Host
+from .._sizes import power_of_two as power_of_two
+from .._stats.intervals import FIRST_CHECK
 
 MAX_N = 2**53
 
 
-def _rungs() -> Array:
+def _rungs() -> Host:
     rungs = [8]
     while (last := rungs[-1]) < MAX_N:  # multiples of 4, the most samples that share a block
         small = min(last + 4 * max(last // 16, 1), FIRST_CHECK)
@@ -29,7 +30,7 @@ RUNGS = _rungs()
 CHECKED = RUNGS[RUNGS >= FIRST_CHECK]
 
 
-def places_of(rungs: Array, counts: Array) -> Array:
+def places_of(rungs: Host, counts: Host) -> Host:
     """The positions in rising `counts` of those that are among `rungs`."""
     places = np.searchsorted(counts, rungs := rungs[rungs <= counts[-1]])
     return places[counts[places] == rungs]
@@ -38,19 +39,6 @@ def places_of(rungs: Array, counts: Array) -> Array:
 def rung_from(n: float) -> int:
     """The first rung that is at least `n`."""
     return int(RUNGS[min(int(np.searchsorted(RUNGS, n)), len(RUNGS) - 1)])
-
-
-def power_of_two(x: float, least: int, most: int) -> int:
-    """`x`, kept between `least` and `most` and then rounded down to a power of two."""
-    return 1 << min(max(int(x), least), most).bit_length() - 1
-
-
-class Task(NamedTuple):
-    """Samples `start` to `stop` of some groups. A group is a replicate of a slice of a sweep."""
-
-    start: int
-    stop: int
-    groups: range
 
 
 class Cuts(NamedTuple):
@@ -63,13 +51,17 @@ class Cuts(NamedTuple):
     def of(cls, chunk: int, sums: int) -> Cuts:
         return cls(chunk, -(-300 * sums // 2**21))
 
-    def recorded(self) -> Array:
+    def recorded(self) -> Host:
         return RUNGS[self.stride - 1 :: self.stride]
+
+    def looks(self) -> Host:
+        """The rungs at which a run is recorded or checked."""
+        return _looks(self.stride)
 
     def is_edge(self, n: int) -> bool:
         return n in self.edges(n - 1, n + 1)
 
-    def edges(self, start: int, stop: int) -> Array:
+    def edges(self, start: int, stop: int) -> Host:
         """The boundaries from `start` to `stop`, both included."""
         rungs = _between_chunks(self)
         chunks = np.arange(start // self.chunk * self.chunk + self.chunk, stop, self.chunk)
@@ -78,36 +70,12 @@ class Cuts(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _between_chunks(cuts: Cuts) -> Array:
+def _looks(stride: int) -> Host:
+    recorded = Cuts(1, stride).recorded()
+    return np.append(recorded[recorded < FIRST_CHECK], CHECKED)
+
+
+@lru_cache(maxsize=64)
+def _between_chunks(cuts: Cuts) -> Host:
     """The rungs that cut a chunk in two."""
-    rungs = np.append(cuts.recorded()[cuts.recorded() < FIRST_CHECK], CHECKED)
-    return rungs[rungs % cuts.chunk > 0]
-
-
-class Tasks:
-    """Cuts samples `start` to `limit` of every group into tasks of whole chunks.
-
-    No task starts past `horizon`, which the caller moves as it learns how far the run must go.
-    """
-
-    def __init__(self, cuts: Cuts, groups: int, width: int, start: int, limit: int) -> None:
-        self.cuts, self.groups, self.limit, self.horizon = cuts, groups, limit, limit
-        self.most_jobs = max(1, 2**20 // width)  # bounds a task's result
-        self.start, self.group = start, 0
-
-    def remaining(self) -> float:
-        row = min(self.cuts.chunk, self.limit - self.start)
-        left = (self.horizon - self.start) * self.groups
-        return max(left, row * self.groups) - row * self.group if self.group else left
-
-    def cut(self, units: float) -> tuple[Task, float]:
-        start, first, chunk = self.start, self.group, self.cuts.chunk
-        chunks = max(1, min(-int(-units // (chunk * self.groups)), self.most_jobs // self.groups))
-        stop = min((start // chunk + (1 if first else chunks)) * chunk, self.limit)
-        count = self.groups
-        if first or chunks == 1:
-            jobs = len(self.cuts.edges(start, stop)) - 1 if self.groups > 1 else 1
-            count = max(1, min(-int(-units // (stop - start)), self.most_jobs // jobs))
-        groups = range(first, min(first + count, self.groups))
-        self.start, self.group = (stop, 0) if groups.stop == self.groups else (start, groups.stop)
-        return Task(start, stop, groups), (stop - start) * len(groups)
+    return cuts.looks()[cuts.looks() % cuts.chunk > 0]

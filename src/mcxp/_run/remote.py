@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from .._backends import HOST, Backend
-from .parallel import Bound, Placement, Pool, Work, timed
+from .pool import Bound, Pool, Work, timed
 
 _KEPT_RUNS = 4
 #: Tasks take this many seconds, or longer where more than so many a second would be sent.
@@ -84,10 +84,12 @@ def _parcel(work: Work, devices: list[Backend], executor: Any) -> Any:
 class RemotePool(Pool):
     shortest, depth = 0.02, 3
 
-    def __init__(self, work: Work, placement: Placement) -> None:
-        self.executor, self.workers = placement.executor, placement.workers
+    def __init__(
+        self, work: Work, devices: list[Backend], workers: int | None, executor: Any
+    ) -> None:
+        self.executor, self.workers = executor, workers
         self.on_dask = hasattr(self.executor, "nthreads") and hasattr(self.executor, "scheduler")
-        self.parcel = _parcel(work, placement.devices, self.executor)
+        self.parcel = _parcel(work, devices, self.executor)
         self.token, self.turn = uuid.uuid4().hex, 0
         self.futures: set[Any] = set()
         self.supplied: dict[str | None, int] = {}  # when each worker was last sent the work

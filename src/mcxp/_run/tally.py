@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import NamedTuple
 
 import numpy as np
 
-from .._fusion import Array
+from .._fusion import Host
 from .ladder import places_of
 
 
 class Tally(NamedTuple):
-    """Sums of the first n samples, for rising n: at history's rungs and, last, as they now stand.
+    """Sums of the first n samples, for rising n: at some rungs and, last, as they now stand.
 
     Each array has the axes (replicate, point, sum). A tally is replaced, never changed, so that
     Ctrl-C cannot leave one half updated.
     """
 
     counts: tuple[int, ...]
-    sums: tuple[Array, ...]
+    sums: tuple[Host, ...]
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> Tally:
@@ -28,19 +29,22 @@ class Tally(NamedTuple):
     def n(self) -> int:
         return self.counts[-1]
 
-    def extended(self, counts: Array, sums: Array, recorded: Array) -> Tally:
-        """With later running `sums`, of which the last and those at `recorded` counts are kept."""
-        if not len(counts):
-            return self
-        new = np.append(places_of(recorded[recorded < counts[-1]], counts), -1)
-        old = len(self.counts) - (self.n not in recorded)
-        return Tally(
-            self.counts[:old] + tuple(counts[new].tolist()), self.sums[:old] + tuple(sums[new])
-        )
+    def extended(self, counts: Host, sums: Host, rungs: Host) -> Tally:
+        """With later running `sums`, of which those at `rungs` and the last two are kept."""
+        last = range(max(len(counts) - 2, 0), len(counts))
+        new = sorted({*places_of(rungs, counts).tolist(), *last})
+        return Tally(self.counts + tuple(counts[new].tolist()), self.sums + tuple(sums[new]))
+
+    def thinned(self, rungs: Host) -> Tally:
+        """With only the last sums, and those at `rungs`."""
+        kept = sorted({*places_of(rungs, np.array(self.counts)).tolist(), len(self.counts) - 1})
+        return self.at(kept)
+
+    def at(self, places: list[int]) -> Tally:
+        return Tally(tuple(self.counts[k] for k in places), tuple(self.sums[k] for k in places))
 
     def until(self, n: int) -> Tally:
         """The latest state that has at most `n` samples."""
-        kept = sum(count <= n for count in self.counts)
-        return (
-            Tally(self.counts[:kept], self.sums[:kept]) if kept else Tally.empty(self.sums[0].shape)
-        )
+        if not (kept := bisect_right(self.counts, n)):
+            return Tally.empty(self.sums[0].shape)
+        return Tally(self.counts[:kept], self.sums[:kept])

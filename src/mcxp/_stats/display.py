@@ -24,8 +24,17 @@ def rounded(value: float, error: float) -> str:
 
 
 def precision(row: dict[str, Any]) -> float:
-    """The error to which a record's numbers are rounded."""
-    return row["standard_error"] or (row["high"] - row["low"]) / 4
+    """The error to which a record's numbers are rounded. It keeps the interval's ends apart."""
+    error, width = row["standard_error"], row["high"] - row["low"]
+    if math.isfinite(error) and error > 0 and not 0 < width < error:
+        return error
+    return width / 4
+
+
+def _numbers(row: dict[str, Any]) -> list[str]:
+    """A record's value, standard error and interval. The error has at least two digits."""
+    value, low, high = (rounded(row[key], precision(row)) for key in ("value", "low", "high"))
+    return [value, rounded(row["standard_error"], row["standard_error"]), low, high]
 
 
 def percent(level: float) -> str:
@@ -45,9 +54,7 @@ def duration(seconds: float) -> str:
 
 def sentence(row: dict[str, Any], level: float) -> str:
     """One estimate with its error and interval."""
-    value, error, low, high = (
-        rounded(row[key], precision(row)) for key in ("value", "standard_error", "low", "high")
-    )
+    value, error, low, high = _numbers(row)
     spread = f" ± {error} (standard error)" if row["standard_error"] > 0 else ""
     return f"{value}{spread}, {percent(level)} interval {low} to {high}"
 
@@ -66,11 +73,7 @@ def _cells(rows: Sequence[dict[str, Any]], count: int) -> list[list[str]]:
     def label(value: Any) -> str:
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
-    body = [
-        [label(row.get(key, "")) for key in columns]
-        + [rounded(row[key], precision(row)) for key in numbers]
-        for row in rows
-    ]
+    body = [[label(row.get(key, "")) for key in columns] + _numbers(row) for row in rows]
     if count > len(rows):
         body.insert(len(rows) // 2, ["..."] * len(body[0]))
     return [[*columns, *numbers], *body]

@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _checks as check
-from .._fusion import Array
+from .._fusion import Host
 from . import quantiles
+from .ranks import linear_quantile
 from .result import ConfidenceInterval, Result, detail, frozen
+from .stopping import Tolerance
 
 
 class History(NamedTuple):
     """The estimate as the run went on. ``n`` is the first axis of the others."""
 
-    n: Array
-    value: Array
-    low: Array
-    high: Array
+    n: Host
+    value: Host
+    low: Host
+    high: Host
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,9 +40,13 @@ class Estimate(Result):
         The standard deviation of one sample's output.
     converged : bool
         Whether the run ended as it was asked to, with an interval that it can vouch for.
+    converged_at : bool or ndarray
+        The same for each value of a sweep or a vector.
     stop_reason : str
         ``"n"``, ``"tolerance"``, ``"max_n"``, ``"max_time"``, ``"no_variation"``,
-        ``"heavy_tails"`` or ``"interrupted"``.
+        ``"heavy_tails"``, ``"interrupted"`` or, for a quantile of kept outputs, ``"keep"``.
+    method : str
+        How the points were placed.
     sweep : dict
         Each swept input's values.
     replicates : int or None
@@ -53,11 +59,14 @@ class Estimate(Result):
     n: int
     sd: Any
     converged: bool
+    converged_at: Any = detail()
     stop_reason: str
-    sweep: dict[str, Array]
+    method: str
+    sweep: dict[str, Host]
     replicates: int | None
     omitted: Any
-    samples: Array = detail()
+    samples: Any = detail()
+    _tolerance: Tolerance | None = detail()
     _history: Callable[[], History] | None = detail()
 
     @cached_property
@@ -71,7 +80,8 @@ class Estimate(Result):
         """Estimate quantiles of the output from the kept samples.
 
         The interval is a pair of order statistics, so it holds for any distribution. An end is
-        infinite where too few samples were kept to bound it.
+        infinite where too few samples were kept to bound it. The quantile converged if its own
+        interval is bounded and meets the run's tolerance.
 
         Parameters
         ----------
@@ -94,37 +104,62 @@ class Estimate(Result):
         samples[np.isinf(samples)] = np.nan
         samples.sort()
         parts = _quantiles(samples, levels.ravel(), self.confidence_level)
-        value, error, low, high = (frozen(x.reshape(x.shape[:-1] + levels.shape)) for x in parts)
-        n, interval = samples.shape[-1], ConfidenceInterval(low, high)
+        value, error, low, high = (x.reshape(x.shape[:-1] + levels.shape) for x in parts)
+        n, tolerance = samples.shape[-1], self._tolerance
+        half = np.maximum(high - value, value - low)
+        sound = half <= tolerance.bound(value) if tolerance else np.isfinite(half)
+        if not sound.all():
+            goal = "meet the run's tolerance" if np.isfinite(half).all() else "bound its interval"
+            check.warn(
+                f"The quantile has only the {n:,} kept samples, too few to {goal}; keep more, or "
+                "estimate it over all samples with statistic=lambda y: np.quantile(y, p).",
+                check.ConvergenceWarning,
+            )
         return replace(
-            self, value=value, standard_error=error, confidence_interval=interval, n=n,
-            sd=frozen(np.multiply(error, n**0.5)), omitted=0, samples=None, _history=None,
-        )  # fmt: skip
+            self,
+            value=frozen(value),
+            standard_error=frozen(error),
+            confidence_interval=ConfidenceInterval(frozen(low), frozen(high)),
+            n=n,
+            sd=frozen(error * n**0.5),
+            converged=bool(sound.all()),
+            converged_at=frozen(sound),
+            stop_reason="keep" if not sound.all() else "tolerance" if tolerance else "n",
+            omitted=frozen(np.broadcast_to(np.isnan(samples).sum(axis=-1).T, value.T.shape).T),
+            samples=None,
+            _history=None,
+        )
 
     def _axes(self) -> list[tuple[str, Any]]:
         axes = [(name, values.tolist()) for name, values in self.sweep.items()]
         return [("replicate", range(self.replicates)), *axes] if self.replicates else axes
 
     def _columns(self) -> dict[str, Any]:
-        return super()._columns() | {"sd": self.sd, "n": self.n}
+        columns = super()._columns() | {"sd": self.sd, "n": self.n}
+        if np.any(self.omitted):
+            columns["omitted"] = self.omitted
+        if not self.converged and np.any(self.converged_at):
+            columns["converged"] = self.converged_at
+        return columns
 
     def _footer(self) -> str:
         status = "" if self.converged else f"; NOT CONVERGED ({self.stop_reason})"
-        return f"n = {self.n:,}, {super()._footer()}{status}"
+        most = int(np.max(self.omitted))
+        omitted = f" ({'up to ' * (np.size(self.omitted) > 1)}{most:,} omitted)" if most else ""
+        method = "" if self.method == "mc" else f" by {self.method}"
+        return f"n = {self.n:,}{omitted}{method}, {super()._footer()}{status}"
 
 
-def _quantiles(ordered: Array, p: Array, confidence_level: float) -> tuple[Array, ...]:
+def _quantiles(ordered: Host, p: Host, confidence_level: float) -> tuple[Host, ...]:
     """Value, standard error and interval from samples sorted on the last axis, NaN last."""
     from scipy.stats import binom
 
     n = np.isfinite(ordered).sum(axis=-1, keepdims=True)
 
-    def at(rank: Array) -> Array:
+    def at(rank: Host) -> Host:
         value = np.take_along_axis(ordered, np.clip(rank, 0, np.maximum(n - 1, 0)).astype(int), -1)
         return np.where(rank < 0, -np.inf, np.where(rank >= n, np.inf, value))
 
-    place, tail = p * (n - 1), (1 - confidence_level) / 2
+    tail, value = (1 - confidence_level) / 2, linear_quantile(at, p, n)
     low, high = at(binom.ppf(tail, n, p) - 1), at(binom.isf(tail, n, p))
-    below = at(np.floor(place))
-    value = below + (at(np.ceil(place)) - below) * (place % 1)
     return value, (high - low) / (2 * quantiles.critical(confidence_level)), low, high

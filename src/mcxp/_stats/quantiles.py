@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .._fusion import Array
+from .._fusion import Host
 
 
 def normal(p: float) -> float:
@@ -18,7 +18,7 @@ def critical(confidence_level: float) -> float:
     return -normal((1 - confidence_level) / 2)
 
 
-def student(confidence_level: float, degrees: Array) -> Array:
+def student(confidence_level: float, degrees: Host) -> Host:
     """t for a two-sided interval; from 200 degrees on, by Abramowitz and Stegun's 26.7.5."""
     z, v = critical(confidence_level), np.maximum(degrees, 1.0)
     terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96
@@ -31,7 +31,7 @@ def student(confidence_level: float, degrees: Array) -> Array:
     return np.where(v < 200, -stdtrit(v, (1 - confidence_level) / 2), t)
 
 
-def beta(a: Array, b: Array, p: float) -> Array:
+def beta(a: Host, b: Host, p: float) -> Host:
     """The `p` quantile of Beta(a, b), for arrays of one shape."""
     # Cornish–Fisher, which is within 1e-5 standard deviations once both are large.
     z, n = normal(p), a + b
@@ -45,7 +45,7 @@ def beta(a: Array, b: Array, p: float) -> Array:
     return x
 
 
-def _checked_inverse(a: Array, b: Array, p: float) -> Array:
+def _checked_inverse(a: Host, b: Host, p: float) -> Host:
     """`betaincinv`, which some SciPy releases get wrong for large b, mended by bisection."""
     from scipy.special import betainc, betaincinv, expit
 
@@ -59,7 +59,7 @@ def _checked_inverse(a: Array, b: Array, p: float) -> Array:
     return x
 
 
-def clopper_pearson(hits: Array, n: Array, confidence_level: float) -> tuple[Array, Array]:
+def clopper_pearson(hits: Host, n: Host, confidence_level: float) -> tuple[Host, Host]:
     """The exact interval for a probability, from arrays of one shape."""
     # Counts repeat between replicates, so each is worked out once. Real keys sort far faster.
     least = n.min()

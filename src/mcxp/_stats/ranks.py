@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._fusion import Array
+from .._fusion import Host
 
 
-def linear_quantile(at: Callable[[Array], Array], p: Array, n: Array) -> Array:
+def linear_quantile(at: Callable[[Host], Host], p: Host, n: Host) -> Host:
     """NumPy's linear quantile of n values, of which ``at(rank)`` gives the sorted ones, from 0.
 
     An infinite neighbour is returned as it is.

@@ -150,7 +150,8 @@ class Results(dict[Any, Any]):
         rows = [
             {"output": name} | row for name, result in self.items() for row in result._shown()[0]
         ]
-        return rows, len(rows), next(iter(self.values()))._caption()
+        doubtful = [one for one in self.values() if not getattr(one, "converged", True)]
+        return rows, len(rows), next(iter(doubtful or self.values()))._caption()
 
     def __repr__(self) -> str:
         rows, count, caption = self._table()

@@ -1,4 +1,4 @@
-"""Run tasks on threads, devices or an executor, and hand back their results in order.
+"""Run tasks on threads or devices, and hand back their results in order.
 
 Timing decides only how large each task is. Results never depend on that.
 """
@@ -9,13 +9,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .. import _checks as check
-from .._backends import HOST, Backend, BackendError, choose
+from .._backends import Backend
 
-_SHORTEST_TASK, _LONGEST_TASK, _MAX_WORKERS = 1e-3, 0.05, 4096
+_SHORTEST_TASK, _LONGEST_TASK = 1e-3, 0.05
 
 
 class Bound(Protocol):
@@ -45,45 +43,6 @@ class Source(Protocol):
 
     def cut(self, units: float) -> tuple[Any, float]:
         """The next task, of about that many units, and its real size."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a call's work runs."""
-
-    devices: list[Backend]
-    workers: int | None
-    executor: Any
-
-    @classmethod
-    def of(cls, backend: Any, workers: Any, executor: Any, data: Any = ()) -> Placement:
-        if workers is not None:
-            every = isinstance(workers, int) and workers == -1
-            workers = HOST.threads if every else check.count("workers", workers, 1, _MAX_WORKERS)
-        if executor is not None and not callable(getattr(executor, "submit", None)):
-            raise TypeError(f"executor={check.show(executor)} must be a Dask Client or an Executor")
-        return cls(choose(backend, data, remote=executor is not None), workers, executor)
-
-    @property
-    def name(self) -> str:
-        return ", ".join(device.name for device in self.devices)
-
-    @property
-    def local(self) -> Backend:
-        """The device for small jobs in this process. A cluster's client may lack a GPU."""
-        if self.executor is not None:
-            try:
-                self.devices[0].open()
-            except BackendError:
-                return HOST
-        return self.devices[0]
-
-    def pool(self, work: Work) -> Pool:
-        if self.executor is None:
-            return _LocalPool(work, self.devices, self.workers)
-        from .remote import RemotePool
-
-        return RemotePool(work, self)
 
 
 def timed(bound: Bound, task: Any) -> tuple[Any, float]:
@@ -128,7 +87,7 @@ class Pool:
             self.abandon()
 
 
-class _LocalPool(Pool):
+class LocalPool(Pool):
     def __init__(self, work: Work, devices: list[Backend], workers: int | None) -> None:
         self.bound = [work.bind(device) for device in devices]
         self.why_not_fused = self.bound[0].why_not_fused
@@ -136,8 +95,10 @@ class _LocalPool(Pool):
         self.threads = workers or (devices[0].threads if work.cost else 1)
         self.width = self.threads * len(devices) if workers or work.cost else 1
         self.depth = 2 if self.width > 1 else 1
+        self.shortest = max(self.shortest, devices[0].shortest_task)
+        self.longest = max(self.longest, devices[0].shortest_task)
         if work.cost and not self.why_not_fused:
-            self.rate = 2e10 / work.cost
+            self.rate = devices[0].speed / work.cost
         # Threads last for one run, so a forked child or a nested call finds none in use.
         self.executors: list[ThreadPoolExecutor] = []
         self.pending: list[list[Any]] = [[] for _ in devices]

@@ -1,0 +1,111 @@
+"""Advance a run towards a goal, while others watch."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+import numpy as np
+
+from .._stats.intervals import FIRST_CHECK
+from .._stats.stopping import Rule
+from .ladder import CHECKED, places_of, rung_from
+from .run import Run, history
+from .tally import Tally
+
+
+class Goal(NamedTuple):
+    """`limit` samples, unless the `rule` is settled or the clock reaches `deadline` first."""
+
+    limit: int
+    rule: Rule | None = None
+    deadline: float | None = None
+
+
+class State(NamedTuple):
+    """Where a run stands. Its tally has finite sums, and as many samples for every group.
+
+    ``ended`` is None, "limit", "settled", "max_time" or "interrupted". ``expected`` is how long the
+    run is likely to be. ``spoilt`` is the tally one job on, if its sums were not finite.
+    """
+
+    run: Run
+    tally: Tally
+    ended: str | None = None
+    expected: float = 0
+    spoilt: Tally | None = None
+
+
+class Watcher:
+    """It sees each state of a run, and may raise, or give another run to start again with."""
+
+    def see(self, state: State) -> Run | None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Called at the end, however that comes."""
+
+
+def follow(run: Run, goal: Goal, watchers: Sequence[Watcher], start: Tally | None = None) -> State:
+    """The state in which the run ends, also on Ctrl-C. A watcher must deal with spoilt sums."""
+    state = State(run, (start or run.empty).until(goal.limit))
+    with ExitStack() as stack:
+        for watcher in watchers:
+            stack.callback(watcher.close)
+        try:
+            while not state.ended:
+                with closing(_states(state.run, state.tally, goal)) as states:
+                    for state in states:
+                        if other := next(filter(None, (w.see(state) for w in watchers)), None):
+                            state = State(other, other.empty)
+                            break
+        except KeyboardInterrupt:
+            return state._replace(ended="interrupted")
+    return state
+
+
+def _states(run: Run, start: Tally, goal: Goal) -> Generator[State, None, None]:
+    state = _judged(run, start, 0, goal)
+    if state.ended:
+        yield state
+        return
+    tasks = run.tasks(start.n, goal.limit)
+    tasks.horizon = _horizon(state, goal)
+    with closing(run.advance(start, tasks)) as tallies:
+        for tally in tallies:
+            state = _judged(run, tally, state.tally.n, goal)
+            late = goal.deadline is not None and time.perf_counter() >= goal.deadline
+            if late and not (state.ended or state.spoilt):
+                state = state._replace(ended="max_time")
+            yield state
+            if state.ended:
+                return
+            tasks.horizon = _horizon(state, goal)
+
+
+def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
+    """The state at the first new rung where the rule lets the run stop, or else at the end."""
+    spoilt = None if np.isfinite(tally.sums[-1]).all() else tally
+    tally = tally.until(tally.n - 1) if spoilt else tally
+    if goal.rule and (rungs := places_of(CHECKED[seen < CHECKED], np.array(tally.counts))).size:
+        looks = tally.at(rungs.tolist())
+        summaries = history(run.accumulator, looks, goal.rule.confidence_level)
+        settled = np.all([goal.rule.settled(s).all(axis=(1, 2, 3)) for s in summaries], axis=0)
+        if settled.any():
+            return State(run, tally.until(looks.counts[settled.argmax()]), "settled")
+    if tally.n == goal.limit:
+        return State(run, tally, "limit")
+    expected: float = FIRST_CHECK if goal.rule else goal.limit
+    if goal.rule and tally.n >= FIRST_CHECK:
+        expected = goal.rule.needed(run.summaries(tally, goal.rule.confidence_level), tally.n)
+    return State(run, tally, None, min(max(expected, tally.n + 1), goal.limit), spoilt)
+
+
+def _horizon(state: State, goal: Goal) -> int:
+    """Tasks may run ahead as far as the run is likely to go."""
+    if goal.rule is None:
+        return goal.limit
+    n = state.tally.n
+    return min(rung_from(max(min(state.expected, 64 * n), n + 1, FIRST_CHECK)), goal.limit)

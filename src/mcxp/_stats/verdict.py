@@ -1,0 +1,87 @@
+"""Whether a run can vouch for its intervals and, if not, what would help."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fusion import Host
+from .._messages import Message, Part, arg, say
+from .intervals import MAX_TAIL_WEIGHT, Summary
+from .stopping import Tolerance, heavy, unvaried
+
+_ATOL, _RTOL, _MAX_N = arg("atol"), arg("rtol"), arg("max_n")
+
+
+class Verdict(NamedTuple):
+    """``sound`` marks the values (point, element) that converged. A warning covers the others."""
+
+    reason: str
+    sound: Host
+    warning: Message | None = None
+
+
+def verdict(
+    summary: Summary,
+    n: int,
+    ended: str,
+    tolerance: Tolerance | None,
+    naming: Callable[[Host], str],
+) -> Verdict:
+    """The verdict on one result, whose `summary` has the axes (replicate, point, element).
+
+    `ended` is what ended the sampling: "limit", "settled", "max_time" or "interrupted". A doubt
+    counts if most replicates share it. `naming` gives the words for some of the result's values.
+    """
+    if ended in ("max_time", "interrupted"):
+        cause = arg(ended) if ended == "max_time" else "Ctrl-C"
+        parts = say("The run stopped at ", cause, f" after {n:,} samples.")
+        nowhere = np.zeros(summary.n.shape[1:], bool)
+        return Verdict(ended, nowhere, say(parts, advice([summary], n, tolerance)))
+    flat, tailed = (doubt(summary).mean(axis=0) > 0.5 for doubt in (unvaried, heavy))
+    sound: Any = tolerance.met(summary).all(axis=0) if tolerance else ~(flat | tailed)
+    if sound.all():
+        return Verdict("tolerance" if tolerance else "n", sound)
+    rest = " The other values converged." * bool(sound.any())
+    if flat.any():
+        warning = say(
+            f"{naming(flat)} showed no variation in {n:,} samples, so its error is unknown: it is "
+            "constant, or depends on an event too rare to have been seen, which would need n far "
+            f"above {n:,}.{rest * bool((sound | flat).all())}"
+        )
+        return Verdict("no_variation", sound, warning)
+    if tailed.any():
+        enough = n * float(summary.tail_weight.max()) / MAX_TAIL_WEIGHT
+        warning = say(
+            f"{naming(tailed)} has heavy tails: a few of its {n:,} samples carry much of its "
+            "variance, so the interval may be too narrow. If the variance is finite, n = "
+            f"{enough:.2g} or more is needed to trust it; if not, estimate a quantile.",
+            advice([summary], n, tolerance),
+        )
+        return Verdict("heavy_tails", sound, warning)
+    reached = say("The run reached ", arg("max_n", shown=f"{n:,}"), " before its tolerance.")
+    return Verdict("max_n", sound, say(reached, advice([summary], n, tolerance), rest))
+
+
+def advice(summaries: Sequence[Summary], n: int, tolerance: Tolerance | None) -> Part:
+    """What it would take to meet the tolerance, after a space."""
+    if tolerance is None:
+        return ""
+    unmet = [(s, ~tolerance.met(s)) for s in summaries]
+    if not tolerance.atol and any((s.exact & (s.value == 0))[where].any() for s, where in unmet):
+        return say(
+            " The event was never seen, so ", _RTOL, f" cannot be met before n is far above {n:,}; "
+            "raise ", _MAX_N, ", or give ", _ATOL, " to accept an upper bound.",
+        )  # fmt: skip
+    needed = tolerance.needed(summaries, n)
+    cost = f"It would need about n = {needed:.2g}"
+    cost = cost if needed < math.inf else "No n is known to suffice"
+    if not tolerance.atol and any(((s.low <= 0) & (s.high >= 0))[k].any() for s, k in unmet):
+        return say(
+            f" {cost}. The value may be zero, which ", _RTOL, " alone can never meet; give ", _ATOL,
+            ".",
+        )  # fmt: skip
+    return f" {cost}; raise the limit or loosen the tolerance."
