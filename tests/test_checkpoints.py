@@ -184,11 +184,13 @@ def test_version_1_opens(path, monkeypatch):
     from mcxp._run.fused import _Loaded
 
     shutil.copy(Path(__file__).parent / "data" / "version-1.ckpt", path)
-    fresh, starts, call = run_of_the_fixture(300_000), [], _Loaded.__call__
+    fresh, sizes, call = run_of_the_fixture(300_000), [], _Loaded.__call__
     monkeypatch.setattr(
-        _Loaded, "__call__", lambda self, task: starts.append(task.start) or call(self, task)
+        _Loaded,
+        "__call__",
+        lambda self, task: sizes.append(task.stop - task.start) or call(self, task),
     )
     resumed = run_of_the_fixture(300_000, path)
-    assert min(starts) > 190_000
+    assert 100_000 < sum(sizes) < 130_000
     for name in fresh:
         np.testing.assert_allclose(resumed[name].history.high, fresh[name].history.high, rtol=1e-9)

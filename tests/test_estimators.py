@@ -251,7 +251,8 @@ def test_quantile_intervals_cover():
     low, high = runs.quantile(0.9).confidence_interval
     assert 0.935 <= np.mean((low <= stats.norm.ppf(0.9)) & (stats.norm.ppf(0.9) <= high)) < 0.985
     np.testing.assert_allclose(runs.quantile(0.9).value, np.quantile(runs.samples, 0.9, axis=1))
-    assert np.all(runs.quantile(0.999).confidence_interval.high == np.inf)
+    with pytest.warns(mcxp.ConvergenceWarning, match="500 kept samples"):
+        assert np.all(runs.quantile(0.999).confidence_interval.high == np.inf)
     with pytest.raises(ValueError, match="keep="):
         mcxp.pi(100).quantile(0.5)
 

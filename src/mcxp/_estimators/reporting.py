@@ -96,20 +96,21 @@ def _shaped(shape: tuple[int, ...], x: Host) -> Any:
 
 
 def _naming(model: Model, output: Output, marked: Host) -> str:
-    """Words for the `marked` values (point, element) of an output."""
-    words = "The output" if output.name is None else f"The output {output.name!r}"
-    places = np.argwhere(marked)
+    """An aside that names the `marked` values (point, element) of an output, if that needs one."""
+    words, places = [] if output.name is None else [repr(output.name)], np.argwhere(marked)
     if output.shape:
         index = np.unravel_index(places[0, 1], output.shape)
-        words += f"[{', '.join(map(str, index))}]"
+        words.append(f"element {', '.join(map(str, index))}")
     if model.sweep:
         points = np.unique(places[:, 0]).tolist()
         shown = [
             ", ".join(f"{name}={check.show(x)}" for name, x in reversed(model.point(k).items()))
             for k in points[:3]
         ]
-        words += f" at {'; '.join(shown)}" + f" and {len(points) - 3:,} more" * (len(points) > 3)
-    return words
+        words.append(
+            f"at {'; '.join(shown)}" + f" and {len(points) - 3:,} more" * (len(points) > 3)
+        )
+    return f" ({', '.join(words)})" if words else ""
 
 
 @dataclass(frozen=True)

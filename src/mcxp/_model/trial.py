@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,33 +12,13 @@ from .._backends import HOST, Backend
 from .._checks import ModelError
 from .._fusion import F32, Host, Untraceable, evaluator
 from .._fusion.closure import generator_states
-from .._random.samplers import Independent
-from .._random.trial import trial_draws
 from .._stats.outputs import Output
 from .calling import call_on_rows, side_by_side
-from .drawing import Drawn
 from .inputs import Key
-from .jobs import Task
 from .mixing import check_part, check_parts, some_points
 from .model import Model
 from .recording import OWN_RANDOMNESS, Graph
-
-_HUGE = 2**18  # elements in one sample
-
-
-def trial_inputs(model: Model, point: int = 0, times: int = 1) -> dict[Key, Host]:
-    """Ordinary draws and then, where inputs allow it, as many from the tails.
-
-    Their number is no axis's length.
-    """
-    elements = sum(math.prod(d.shape) for d in model.random.values())
-    half = 4 if not model.vectorized else 23 * times if elements < 2000 else 3
-    if not model.inputs.dependent and elements < _HUGE:
-        found = {k: trial_draws(k, d, model.dtype, 2 * half) for k, d in model.random.items()}
-        if all(x is not None for x in found.values()):
-            return found  # type: ignore[return-value]
-    rows = 2 * half if elements < _HUGE else 2
-    return Drawn(HOST, model.draws(Independent(0), point), model.dtype)(Task(0, rows, range(1)))[0]
+from .trial_inputs import trial_inputs
 
 
 def agree(a: Host, b: Host, tolerance: float) -> bool:

@@ -49,7 +49,7 @@ def heavy(summary: Summary) -> Host:
     In a small sample h is large for any distribution, so there the kurtosis n · h must be too.
     """
     kurtosis = summary.n * summary.tail_weight
-    return (summary.tail_weight > MAX_TAIL_WEIGHT) & (kurtosis > np.minimum(8 + summary.n / 4, 40))
+    return (summary.tail_weight > MAX_TAIL_WEIGHT) & (kurtosis > np.minimum(8 + summary.n / 4, 80))
 
 
 @dataclass(frozen=True)

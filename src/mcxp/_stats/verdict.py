@@ -34,7 +34,7 @@ def verdict(
     """The verdict on one result, whose `summary` has the axes (replicate, point, element).
 
     `ended` is what ended the sampling: "limit", "settled", "max_time" or "interrupted". A doubt
-    counts if most replicates share it. `naming` gives the words for some of the result's values.
+    counts if most replicates share it. `naming` gives an aside that names some of the result's values.
     """
     if ended in ("max_time", "interrupted"):
         cause = arg(ended) if ended == "max_time" else "Ctrl-C"
@@ -48,21 +48,23 @@ def verdict(
     rest = " The other values converged." * bool(sound.any())
     if flat.any():
         warning = say(
-            f"{naming(flat)} showed no variation in {n:,} samples, so its error is unknown: it is "
-            "constant, or depends on an event too rare to have been seen, which would need n far "
-            f"above {n:,}.{rest * bool((sound | flat).all())}"
+            f"An output showed no variation in {n:,} samples{naming(flat)}, so its error is "
+            "unknown: it is constant, or depends on an event too rare to have been seen, which "
+            f"would need n far above {n:,}.{rest * bool((sound | flat).all())}"
         )
         return Verdict("no_variation", sound, warning)
     if tailed.any():
         enough = n * float(summary.tail_weight.max()) / MAX_TAIL_WEIGHT
         warning = say(
-            f"{naming(tailed)} has heavy tails: a few of its {n:,} samples carry much of its "
-            "variance, so the interval may be too narrow. If the variance is finite, n = "
+            f"An output has heavy tails{naming(tailed)}: a few of its {n:,} samples carry much of "
+            "its variance, so the interval may be too narrow. If the variance is finite, n = "
             f"{enough:.2g} or more is needed to trust it; if not, estimate a quantile.",
             advice([summary], n, tolerance),
         )
         return Verdict("heavy_tails", sound, warning)
-    reached = say("The run reached ", arg("max_n", shown=f"{n:,}"), " before its tolerance.")
+    reached = say(
+        "The run reached ", arg("max_n", shown=f"{n:,}"), f" before its tolerance{naming(~sound)}."
+    )
     return Verdict("max_n", sound, say(reached, advice([summary], n, tolerance), rest))
 
 
