@@ -137,7 +137,8 @@ def test_an_output_that_does_not_vary(ax, constant):
 
 
 def test_heavy_tails_are_cut_and_say_so(ax):
-    plot.distribution(run(lambda z: z**-3, 5000, keep=5000), ax=ax)
+    with pytest.warns(mcxp.ConvergenceWarning, match="heavy tails"):
+        plot.distribution(run(lambda z: z**-3, 5000, keep=5000), ax=ax)
     assert ax.patches[0].get_data().values.sum() > 0.98
     assert "tails" in ax.get_legend().get_title().get_text()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from .._fusion import Host, Node, Traced, kernel
 from .._stats.intervals import Summary
@@ -29,6 +29,10 @@ class Accumulator(Protocol):
     def omit(self) -> bool:
         """Whether it leaves out outputs that are not finite."""
 
+    @property
+    def stretch(self) -> int:
+        """How many times longer than usual its jobs should be, if their sums are many."""
+
     def terms(
         self, values: Sequence[Traced], weight: Traced | None, point: Traced | int
     ) -> list[Node]:
@@ -36,6 +40,9 @@ class Accumulator(Protocol):
 
     def summarise(self, n: Host | int, sums: Host, confidence_level: float) -> list[Summary]:
         """Each result (..., point, element), from the sums of `n` samples."""
+
+    def histogram(self, result: int, sums: Host, shape: tuple[int, ...]) -> Any:
+        """The counts behind a result of `shape`, or None if it keeps none."""
 
     def magnitudes(self, n: int, sums: Host) -> Host:
         """For each sum, about how far a relative error of 1 in the outputs would move it."""
@@ -48,6 +55,9 @@ class Accumulator(Protocol):
 
     def restored(self, state: Mapping[str, Host]) -> Self:
         """The accumulator that made a checkpoint's sums."""
+
+    def continues(self, state: Mapping[str, Host]) -> bool:
+        """Whether a run of this accumulator may go on from the sums of that one."""
 
 
 def at_point(values: Host, point: Traced | int) -> Host | Traced:

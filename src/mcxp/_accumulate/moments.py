@@ -42,7 +42,7 @@ class Moments:
     scale: Host
     omit: bool
     factor: float = 1.0  # by which every estimate is multiplied
-    layout = "moments"
+    layout, stretch = "moments", 1
 
     @classmethod
     def around(
@@ -124,6 +124,9 @@ class Moments:
             binary, summary
         )
 
+    def histogram(self, result: int, sums: Host, shape: tuple[int, ...]) -> None:
+        return None
+
     def magnitudes(self, n: int, sums: Host) -> Host:
         parts = []
         for place in self._places():
@@ -156,6 +159,9 @@ class Moments:
 
     def restored(self, state: Mapping[str, Host]) -> Moments:
         return replace(self, shift=state["shift"], scale=state["scale"])
+
+    def continues(self, state: Mapping[str, Host]) -> bool:
+        return True
 
 
 def width_for(outputs: Sequence[Output], omit: bool) -> int:

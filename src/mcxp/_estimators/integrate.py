@@ -10,15 +10,16 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from .. import _checks as check
-from .._accumulate.moments import Moments
 from .._backends import to_host
 from .._fusion import Array, Host
 from .._model.model import Model
 from .._random.base import Distribution
 from .._random.distributions import Uniform
 from .._random.stream import Stream
+from .methods import sampler_for
 from .options import Options, RunOptions
 from .overflow import faded_beyond
+from .question import MEANS, answer
 from .reporting import report
 from .running import Call
 
@@ -148,6 +149,6 @@ executor, checkpoint, progress
     if stretched:
         integrand = replace(integrand, reach=faded_beyond(integrand, low, high, stretched.origin))
     call = Call.of(Model.of(integrand, {"x": points}), Options.of(n, run), _NOT_FINITE, volume)
-    sums = Moments.around(call.prepared.outputs, call.prepared.typical, factor=volume)
-    state = call.follow(call.run(call.independent, sums), call.goal)
+    sampler = sampler_for(call, MEANS)
+    state = answer(call, sampler, MEANS, call.goal)
     return report(call, state)

@@ -6,13 +6,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._accumulate.moments import Moments
 from .._fusion import I64, Array, Macro, kernel
 from .._model.model import Model
 from .._random.base import Distribution
 from .._random.stream import Stream
 from .._stats.estimate import Estimate
+from .methods import sampler_for
 from .options import Options, RunOptions
+from .question import MEANS, answer
 from .reporting import report
 from .running import Call
 
@@ -73,7 +74,6 @@ executor, checkpoint, progress
     (50,)
     """
     call = Call.of(Model.of(inside, POINTS), Options.of(n, run), remedy=None, factor=4.0)
-    points = call.independent
-    hits = Moments.around(call.prepared.outputs, call.prepared.typical, factor=call.factor)
-    state = call.follow(call.run(points, hits), call.goal)
+    points = sampler_for(call, MEANS)
+    state = answer(call, points, MEANS, call.goal)
     return report(call, state)

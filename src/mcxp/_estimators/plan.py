@@ -10,7 +10,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._accumulate.moments import Moments
 from .._fusion import Host
 from .._model.model import Model
 from .._run.follow import Goal
@@ -20,7 +19,9 @@ from .._stats.display import duration
 from .._stats.intervals import FIRST_CHECK, Summary
 from .._stats.result import plain
 from .._stats.stopping import Tolerance, given_up
+from .methods import sampler_for
 from .options import Options, RunOptions
+from .question import MEANS, answer
 from .reporting import estimates, report
 from .running import Call
 from .simulate import NOT_FINITE
@@ -153,15 +154,13 @@ def plan(
     checked = Model.of(model, inputs, sweep, vectorized, dtype)
     tolerance, limit = options.tolerance, options.limit
 
-    def start() -> tuple[Call, Run]:
-        call = Call.of(checked, replace(options, tolerance=None), NOT_FINITE)
-        sums = Moments.around(call.prepared.outputs, call.prepared.typical, options.omit)
-        return call, call.run(call.independent, sums)
-
-    call, first = start()
+    call = Call.of(checked, replace(options, tolerance=None), NOT_FINITE)
+    points = sampler_for(call, MEANS)
     rule = _Pilot(tolerance) if tolerance else None
     deadline = time.perf_counter() + (options.max_time or (_PILOT_SECONDS if rule else 1.0))
-    state = call.follow(first, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline))
+    state = answer(
+        call, points, MEANS, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
+    )
     ended, used = state.ended, state.tally.n
     if ended == "interrupted":
         report(call, state)
@@ -178,7 +177,7 @@ def plan(
         if needed > limit:
             notes.append(f"That exceeds max_n={limit:,}; raise it, or loosen the tolerance.")
     began = time.perf_counter()
-    start()  # what every call pays before sampling
+    Call.of(checked, options, NOT_FINITE).run(points, state.run.accumulator)  # as every call does
     seconds = time.perf_counter() - began + _seconds(call, state.run, needed)
     return Plan(needed, seconds, pilot, reliable, needed > limit, " ".join(notes))
 

@@ -83,6 +83,7 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
                 replicates=options.replicates,
                 omitted=shaped((n - summary.n).astype(int)) if run.accumulator.omit else 0,
                 samples=frozen(kept[k].reshape(*leading, -1, *output.shape)) if kept else None,
+                _histogram=run.accumulator.histogram(k, state.tally.sums[-1], shape),
                 _tolerance=options.tolerance,
                 _history=_HistoryOf(run.accumulator, tally, level, k, shape),
             )

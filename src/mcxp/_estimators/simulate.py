@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from .. import _checks as check
-from .._accumulate.moments import Moments
 from .._backends import choose
 from .._model.drawing import Drawn
 from .._model.inputs import Inputs, nested
@@ -15,7 +14,9 @@ from .._model.jobs import Task
 from .._model.model import Model, checked_dtype
 from .._random.samplers import Independent
 from .._random.stream import seed_from
+from .methods import sampler_for
 from .options import Options, RunOptions
+from .question import MEANS, answer
 from .reporting import report
 from .running import Call
 
@@ -91,9 +92,8 @@ def simulate(
     """
     options = Options.of(n, run, nan_policy, vectorized)
     call = Call.of(Model.of(model, inputs, sweep, vectorized, dtype), options, NOT_FINITE)
-    points = call.independent
-    sums = Moments.around(call.prepared.outputs, call.prepared.typical, options.omit)
-    state = call.follow(call.run(points, sums), call.goal)
+    points = sampler_for(call, MEANS)
+    state = answer(call, points, MEANS, call.goal)
     return report(call, state)
 
 

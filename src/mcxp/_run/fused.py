@@ -24,6 +24,7 @@ from .evaluation import Piece
 from .ladder import Cuts
 
 _OPERATIONS_PER_CHUNK = 2**11  # times the backend's `chunk`
+_LONGEST_CHUNK = 2**24
 
 
 class _Row(NamedTuple):
@@ -72,6 +73,7 @@ class Fused:
         groups, most = replicates * slices.number, backend.chunk
         room = most * _OPERATIONS_PER_CHUNK / program.cost
         chunk = power_of_two(room * min(1, 64 / groups), power_of_two(room, 64, most // 64), most)
+        chunk *= min(accumulator.stretch, max(_LONGEST_CHUNK // chunk, 1))
         cuts = Cuts.of(chunk, replicates * points * accumulator.width)
         return FusedSums(replace(program, span=chunk), cuts, slices, program.cost, self.guarded)
 

@@ -41,12 +41,15 @@ class Journal(Watcher):
             raise self.file.refusal(problem)
         if not _fits(saved, run):
             raise self.file.refusal("is damaged: its arrays do not fit its run")
-        run = run.adding(run.accumulator.restored(saved.state))
+        fresh, run = run, run.adding(run.accumulator.restored(saved.state))
         if saved.identity.get("audit") == "failed" and run.prepared.graphs:
             run = run.unfused(FAILED)
         if problem := objection(run, saved, self.identity, self.source):
             raise self.file.refusal(problem)
         self.file.tidy()
+        if not fresh.accumulator.continues(saved.state):  # it is another stage of the same call
+            self.run, self.length = fresh, max(saved.tally.n - 1, 0)
+            return fresh, fresh.empty
         self.run, self.length = run, saved.tally.n
         return run, saved.tally
 

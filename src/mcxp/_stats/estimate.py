@@ -66,6 +66,7 @@ class Estimate(Result):
     replicates: int | None
     omitted: Any
     samples: Any = detail()
+    _histogram: Any = detail()
     _tolerance: Tolerance | None = detail()
     _history: Callable[[], History] | None = detail()
 

@@ -34,7 +34,7 @@ def verdict(
     """The verdict on one result, whose `summary` has the axes (replicate, point, element).
 
     `ended` is what ended the sampling: "limit", "settled", "max_time" or "interrupted". A doubt
-    counts if most replicates share it. `naming` gives an aside that names some of the result's values.
+    counts if most replicates share it. `naming` gives an aside on some of its values.
     """
     if ended in ("max_time", "interrupted"):
         cause = arg(ended) if ended == "max_time" else "Ctrl-C"
