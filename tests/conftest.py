@@ -59,4 +59,16 @@ def backend(request):
     found = _resolve(request.param)
     if isinstance(found, Exception):
         (pytest.fail if request.config.option.backend else pytest.skip)(str(found))
+    if request.param == "cuda-host":
+        request.getfixturevalue("cupy")
     return found
+
+
+@pytest.fixture
+def cupy():
+    """The stand-in for CuPy, which ``import cupy``, backend="cupy" and "auto" then find."""
+    cuda_host = importlib.import_module("cuda_host")
+    if reason := cuda_host.missing(nvrtc=False):
+        pytest.skip(reason)
+    with cuda_host.installed() as module:
+        yield module

@@ -1,6 +1,6 @@
 """The CuPy backend without a GPU: its own launch code, on a stand-in for the `cupy` module.
 
-Arrays are NumPy's. A kernel's source is built by g++ and run over the launch's grid, one thread
+Arrays come from `cupy_arrays`. A kernel is built by g++ and run over the launch's grid, one thread
 after another. The stand-in refuses what CuPy would pass on unchecked: a wrong argument, an array
 of another device, an index out of bounds.
 
@@ -8,29 +8,35 @@ NVRTC also compiles each kernel, for every one of `ARCHITECTURES`, if `backend` 
 MCXP_NVRTC_ALL is set. That takes several times as long as g++ does.
 """
 
+import contextlib
 import ctypes
 import functools
-import math
+import hashlib
+import importlib
 import os
 import re
 import shutil
 import subprocess
-import tempfile
-import threading
-import weakref
+import sys
+import uuid
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
+import array_api_compat
+import cupy_arrays
 import numpy as np
+import scipy.special
 
 from mcxp._backends import BackendError
 from mcxp._backends.cupy import CupyBackend
-from mcxp._fusion.replay import host_special
 
 ARCHITECTURES = ("sm_80", "sm_90")
 CUPY_OPTIONS = ("--std=c++17", "-ftz=true")  # what CuPy adds to the caller's
 
+_BUILDS = Path(__file__).parent / "__pycache__" / "kernels"
+_FLAGS = "-O1 -ffp-contract=off -fno-semantic-interposition -shared -fPIC -w -pipe -nostdlib"
 _INTEGERS = {"char": 1, "short": 2, "int": 4, "long long": 8}
 _DTYPES = {
     "double": "f8", "float": "f4", "bool": "?", "long long": "i8", "int": "i4", "unsigned": "u4",
@@ -57,8 +63,8 @@ _SHIMS = """
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 static unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
-static thread_local struct { unsigned x; } gridDim, blockDim, blockIdx, threadIdx;
-static thread_local int fault;
+static struct { unsigned x; } gridDim, blockDim, blockIdx, threadIdx;
+static int fault;
 
 template <class T> struct Pointer {
   T* start;
@@ -97,6 +103,7 @@ class Compiled(NamedTuple):
     cubin: bytes
     registers: int
     spilled: int  # bytes, stored and loaded
+    local: int  # bytes of local memory for each thread
 
 
 def missing(nvrtc):
@@ -133,7 +140,9 @@ def nvrtc_compile(source, architecture, options):
         spills = re.findall(r"(\d+) bytes spill", log)
         assert spills, f"NVRTC did not report spills: {log}"
         registers = int(re.search(r"Used (\d+) registers", log)[1])
-        return Compiled(fetch("PTX").decode(), fetch("CUBIN"), registers, sum(map(int, spills)))
+        local = max(map(int, re.findall(r"(\d+) bytes (?:cumulative )?stack", log)))
+        spilled = sum(map(int, spills))
+        return Compiled(fetch("PTX").decode(), fetch("CUBIN"), registers, spilled, local)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
@@ -156,162 +165,177 @@ def _build(source, name):
     for k, (own_name, ctype, pointer) in enumerate(parameters):
         word, size = f"words[{2 * k}]", f"words[{2 * k + 1}]"
         declared.append(f"Pointer<{ctype}> {own_name}" if pointer else f"{ctype} {own_name}")
-        passed.append(f"{{({ctype}*){word}, {size}, 0}}" if pointer else f"({ctype}){word}")
+        passed.append(f"{{({ctype}*){word}, {size}, 0}}" if pointer else f"*({ctype}*)&{word}")
     program = _MATH + _SHIMS + source.replace(text, ", ".join(declared), 1)
     program += _LAUNCH.format(name=name, arguments=", ".join(passed))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        library = Path(folder, "kernel.so")
-        flags = [
-            "-O1",
-            "-ffp-contract=off",
-            "-fno-semantic-interposition",
-            "-shared",
-            "-fPIC",
-            "-w",
-        ]
-        built = subprocess.run(
-            ["g++", *flags, "-x", "c++", "-", "-o", library],
-            input=program,
-            capture_output=True,
-            text=True,
-        )
+    # Test workers and later runs share the builds.
+    library = _BUILDS / f"{hashlib.sha256(f'{_FLAGS}{program}'.encode()).hexdigest()}.so"
+    if not library.exists():
+        _BUILDS.mkdir(parents=True, exist_ok=True)
+        unfinished = library.with_suffix(f".{uuid.uuid4().hex}")
+        command = ["g++", *_FLAGS.split(), "-x", "c++", "-", "-o", unfinished, "-lm"]
+        built = subprocess.run(command, input=program, capture_output=True, text=True)
         assert built.returncode == 0, built.stderr
-        launch = ctypes.CDLL(str(library)).launch
+        unfinished.replace(library)
+    launch = ctypes.PyDLL(str(library)).launch  # it holds the GIL, so launches take turns
     launch.argtypes = [ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p]
     return launch
 
 
-class RawKernel:
-    def __init__(self, cupy, code, name, options=()):
-        assert isinstance(options, tuple)
-        self.cupy, self.code, self.name, self.options = cupy, code, name, options
-        self.parameters = _signature(code, name)[1]
-
-    def compile(self):
-        for architecture in ARCHITECTURES if self.cupy.nvrtc else ():
-            compiled = nvrtc_compile(self.code, architecture, self.options)
-            assert not compiled.spilled, f"{compiled.spilled} bytes spill on {architecture}"
-            entry = re.search(rf"\.entry {self.name}\(([^)]*)\)", compiled.ptx)[1]
-            bits = [64 if p.pointer else 8 * p.dtype.itemsize for p in self.parameters]
-            assert [int(x) for x in re.findall(r"\.param \.[a-z](\d+)", entry)] == bits
-        _build(self.code, self.name)
-
-    def _words(self, parameter, value):
-        name = parameter.name
-        kind = np.ndarray if parameter.pointer else np.integer
-        assert isinstance(value, kind), f"{name} got a {type(value).__name__}"
-        assert value.dtype == parameter.dtype, f"{name} got {value.dtype}"
-        if not parameter.pointer:
-            return int(value), 0
-        assert value.flags.c_contiguous and value.size, f"{name} is strided or empty"
-        assert self.cupy.device_of(value) in (None, self.cupy.current), f"{name} is elsewhere"
-        return value.ctypes.data, value.size
-
-    def __call__(self, grid, block, args):
-        (blocks,), (threads,) = grid, block
-        assert 0 < blocks < 2**31 and 0 < threads <= 1024
-        assert len(args) == len(self.parameters), f"{self.name} got {len(args)} arguments"
-        words = np.array(list(map(self._words, self.parameters, args)), np.int64)
-        self.cupy.on_launch(Launch(self.name, self.cupy.current, blocks, threads, args, self.code))
-        fault = _build(self.code, self.name)(blocks, threads, words.ctypes.data)
-        assert not fault, f"{self.name} used an index out of bounds"
-
-
 class Launch(NamedTuple):
+    """``args`` has NumPy's arrays in place of the device's."""
+
     name: str
     device: int
     blocks: int
     threads: int
     args: tuple
     code: str
+    options: tuple
 
 
-class Device:
-    """Like CuPy's, it sets the device of one thread."""
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        assert isinstance(options, tuple)
+        self.code, self.name, self.options = code, name, options
+        self.parameters = _signature(code, name)[1]
 
-    compute_capability = "90"
+    def compile(self):
+        pass  # a launch does it
 
-    def __init__(self, cupy, device=None):
-        self.cupy, self.id, self.earlier = cupy, cupy.current if device is None else device, []
+    def check(self):
+        for architecture in ARCHITECTURES:
+            compiled = nvrtc_compile(self.code, architecture, self.options)
+            assert not compiled.spilled, f"{compiled.spilled} bytes spill on {architecture}"
+            entry = re.search(rf"\.entry {self.name}\(([^)]*)\)", compiled.ptx)[1]
+            bits = [64 if p.pointer else 8 * p.dtype.itemsize for p in self.parameters]
+            assert [int(x) for x in re.findall(r"\.param \.[a-z](\d+)", entry)] == bits
 
-    def __enter__(self):
-        self.earlier.append(self.cupy.current)
-        self.cupy.thread.device = self.id
-        return self
+    def _words(self, parameter, value):
+        name = parameter.name
+        kind = cupy.ndarray if parameter.pointer else np.generic
+        assert isinstance(value, kind), f"{name} got a {type(value).__name__}"
+        assert value.dtype == parameter.dtype, f"{name} got {value.dtype}"
+        if not parameter.pointer:
+            return int.from_bytes(value.tobytes(), sys.byteorder, signed=True), 0
+        assert value.flags.c_contiguous and value.size, f"{name} is strided or empty"
+        assert value.device.id == cupy_arrays.current(), f"{name} is elsewhere"
+        return value.values.ctypes.data, value.size
 
-    def __exit__(self, *error):
-        self.cupy.thread.device = self.earlier.pop()
-
-
-class Cupy:
-    """The part of `cupy` that the backend uses. No array may be larger than `memory` bytes."""
-
-    __version__ = "(stand-in)"
-
-    def __init__(self, nvrtc, devices=2):
-        self.nvrtc, self.memory, self.thread = nvrtc, math.inf, threading.local()
-        self.on_launch = lambda launch: None
-        self.RawKernel = functools.partial(RawKernel, self)
-        self.cuda = SimpleNamespace(
-            Device=functools.partial(Device, self),
-            runtime=SimpleNamespace(getDeviceCount=lambda: devices),
-        )
-        self._devices = {}
-
-    @property
-    def current(self):
-        return getattr(self.thread, "device", 0)
-
-    def device_of(self, x):
-        """None for an array that `xp` made, as that is NumPy itself."""
-        return self._devices.get(id(x if x.base is None else x.base))
-
-    def _allocated(self, x):
-        if x.nbytes > self.memory:
-            raise MemoryError(f"Out of memory allocating {x.nbytes:,} bytes")
-        self._devices[id(x)] = self.current
-        weakref.finalize(x, self._devices.pop, id(x))
-        return x
-
-    def empty(self, shape, dtype):
-        x = np.empty(shape, dtype)
-        x.view(np.uint8).fill(0xFF)  # NaN or -1, so that reading it shows
-        return self._allocated(x)
-
-    def zeros(self, shape, dtype):
-        return self._allocated(np.zeros(shape, dtype))
-
-    def asarray(self, x, blocking=False):
-        here = isinstance(x, np.ndarray) and self.device_of(x) == self.current
-        return x if here else self._allocated(np.array(x))
-
-    def ascontiguousarray(self, x):
-        assert isinstance(x, np.ndarray)
-        return x if x.flags.c_contiguous else self._allocated(x.copy())
-
-    def asnumpy(self, x):
-        assert self.device_of(x) is not None
-        return x.copy()
+    def __call__(self, grid, block, args):
+        (blocks,), (threads,) = grid, block
+        assert 0 < blocks < 2**31 and 0 < threads <= 1024
+        assert len(args) == len(self.parameters), f"{self.name} got {len(args)} arguments"
+        words = np.array(list(map(self._words, self.parameters, args)), np.int64)
+        device, held = cupy_arrays.current(), cupy_arrays.operand(args)
+        launch = Launch(self.name, device, blocks, threads, held, self.code, self.options)
+        if cupy.on_launch(launch) is not SKIP:
+            fault = _build(self.code, self.name)(blocks, threads, words.ctypes.data)
+            assert not fault, f"{self.name} used an index out of bounds"
 
 
-@functools.cache
-def stand_in(nvrtc):
-    """One for each process, since kernels are cached by module."""
-    return Cupy(nvrtc)
+class CUDADriverError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+        super().__init__("CUDA_ERROR_OUT_OF_MEMORY: out of memory" if status == 2 else status)
+
+
+def _modules():
+    """The stand-in for `cupy` and its submodules, by name."""
+    names = [
+        "cupy",
+        "cupy.linalg",
+        "cupy.fft",
+        "cupy.cuda",
+        "cupy.cuda.device",
+        "cupyx",
+        "cupyx.scipy",
+    ]
+    modules = {name: ModuleType(name) for name in [*names, "cupyx.scipy.special"]}
+    sources = {"cupy": np, "cupy.linalg": np.linalg, "cupy.fft": np.fft}
+    sources["cupyx.scipy.special"] = scipy.special
+    own = ["array", "asarray", "asnumpy", "empty", "get_array_module", "ndarray", "ufunc"]
+    for name, (kind, *rest) in cupy_arrays.INTERFACE.items():
+        owner, _, short = name.rpartition(".")
+        x = getattr(sources.get(owner), short, None)
+        if owner == "cupy" and short in own:
+            x = getattr(cupy_arrays, short)
+        elif isinstance(x, np.ufunc):
+            x = cupy_arrays.ufunc(rest[0] if kind == "ufunc" else f"cupy_{short}", x)
+        elif callable(x) and kind != "other":
+            x = cupy_arrays.function(name, x)
+        elif not isinstance(x, type | float):
+            continue
+        setattr(modules[owner], short, x)
+        cupy_arrays.functions[name] = x
+    for name, module in modules.items():
+        module.__spec__, module.__path__ = ModuleSpec(name, None, is_package=True), []
+        if "." in name:
+            setattr(modules[name.rpartition(".")[0]], name.rpartition(".")[2], module)
+    pool = SimpleNamespace(free_all_blocks=lambda stream=None: None)
+    vars(modules["cupy"]).update(
+        __version__="(stand-in)", newaxis=None, RawKernel=RawKernel, on_launch=lambda launch: None,
+        get_default_memory_pool=lambda: pool,
+    )  # fmt: skip
+    vars(modules["cupy.cuda"]).update(
+        Device=cupy_arrays.Device,
+        is_available=lambda: True,
+        runtime=SimpleNamespace(getDeviceCount=lambda: 2),
+        driver=SimpleNamespace(CUDADriverError=CUDADriverError),
+        memory=SimpleNamespace(OutOfMemoryError=cupy_arrays.OutOfMemoryError),
+    )
+    modules["cupy.cuda.device"].Device = cupy_arrays.Device
+    return modules
+
+
+_MODULES = _modules()
+#: `cupy.on_launch` is called with each `Launch`. If it returns SKIP, the kernel is not run.
+cupy, SKIP = _MODULES["cupy"], object()
+
+
+@contextlib.contextmanager
+def installed():
+    """Let ``import cupy`` find the stand-in, and array-api-compat wrap it."""
+
+    def taken():
+        prefixes = ("cupy.", "cupyx.", "array_api_compat.cupy.")
+        return {x: sys.modules.pop(x) for x in list(sys.modules) if f"{x}.".startswith(prefixes)}
+
+    real = taken()
+    sys.modules.update(_MODULES)
+    try:
+        array_api_compat.cupy = importlib.import_module("array_api_compat.cupy")
+        yield cupy
+    finally:
+        _MODULES.update(taken())
+        sys.modules.update(real)
+        array_api_compat.cupy = real.get("array_api_compat.cupy")
 
 
 class HostBackend(CupyBackend):
-    xp = np
+    """It needs no `installed`, so it works in other processes and beside the real CuPy."""
+
+    cupy = cupy
 
     def __init__(self, name, index, nvrtc):
         super().__init__(name, index)
-        self.cupy = stand_in(nvrtc)
+        self.nvrtc = nvrtc
+        if "array_api_compat.cupy" not in _MODULES and sys.modules.get("cupy") is not cupy:
+            with installed():
+                pass
+        self.xp = _MODULES.get("array_api_compat.cupy") or sys.modules["array_api_compat.cupy"]
 
     def __reduce__(self):
-        return type(self), (self.name, self.index, self.cupy.nvrtc)
+        return type(self), (self.name, self.index, self.nvrtc)
 
     def special(self, name):
-        return host_special(name)
+        return getattr(_MODULES["cupyx.scipy.special"], name)
+
+    def function(self, *args):
+        function = super().function(*args)
+        if self.nvrtc:
+            function.check()
+        return function
 
 
 def backend(index=None, nvrtc=False):

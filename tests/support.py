@@ -20,10 +20,14 @@ def european_call(z):
 
 
 def untraceable(function):
-    """The same function, made to need its arguments' real values."""
-    return lambda *args, **named: function(
-        *map(to_host, args), **{k: x if np.isscalar(x) else to_host(x) for k, x in named.items()}
-    )
+    """The same function, made to need real arrays. It gets them as they come."""
+
+    def call(*args, **named):
+        if any(isinstance(x, Traced) for x in (*args, *named.values())):
+            raise TypeError("it needs real values")
+        return function(*args, **named)
+
+    return call
 
 
 def on_kernel(backend, function, *arrays):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
+from cupy_arrays import card
 from support import Z, assert_same_bits, european_call, on_kernel, sampled, untraceable
 
 import mcxp
@@ -332,13 +333,13 @@ def test_a_grid_smaller_than_the_work_gives_the_same_bits(host, launches, monkey
 def test_lack_of_memory_gives_smaller_launches_and_the_same_bits(host, launches, monkeypatch):
     expected, count = call(host, workers=1), len(launches)
     largest = max(x.nbytes for launch in launches for x in launch.args)
-    monkeypatch.setattr(host.cupy, "memory", largest // 3)
+    monkeypatch.setattr(card, "memory", largest // 3)
     assert_same_bits(call(host, workers=1), expected)
     assert len(launches) > 2 * count
 
 
 def test_lack_of_memory_for_one_job_or_the_data_is_explained(host, monkeypatch):
-    monkeypatch.setattr(host.cupy, "memory", 1000)
+    monkeypatch.setattr(card, "memory", 1000)
     with pytest.raises(MemoryError, match="smallest launch"):
         call(host)
     with pytest.raises(MemoryError, match="data do not fit"):
@@ -356,7 +357,7 @@ def test_two_devices_give_the_same_bits(host, launches, monkeypatch):
     launches.clear()
     assert_same_bits(call(pair, 4 * 10**6), expected)
     assert {launch.device for launch in launches} == {0, 1}
-    assert host.cupy.current == 0
+    assert host.cupy.cuda.Device().id == 0
 
 
 def test_other_threads_use_the_device_that_was_current_at_the_call(host, launches):

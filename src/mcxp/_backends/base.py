@@ -179,4 +179,9 @@ def to_host(x: Any) -> Array:
         return x.get()
     if library not in ("numpy", "jax") and hasattr(x, "__dlpack__"):
         return np.from_dlpack(x)
-    return np.asarray(x)
+    try:
+        return np.asarray(x)
+    except TypeError:
+        if not isinstance(x, list | tuple):
+            raise
+    return np.asarray([to_host(part) for part in x])  # it holds a device's arrays

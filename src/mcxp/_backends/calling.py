@@ -40,7 +40,8 @@ class Caller:
         fixed: Sequence[Hashable] = (),
         jit: bool = True,
     ) -> None:
-        self.function, self.device, self.backend = function, backend, HOST
+        self.function, self.device = function, backend
+        self.backend: Backend = HOST
         self.note: str | None = None
         self.ways: list[Function] = [self._on_host, self._on_device]
         if backend.xp is np:
@@ -102,7 +103,9 @@ class Caller:
         if not needs_device and not _same(on_host, on_device):
             return self._note_host(f"it gives other values on {device.name}'s")
         self.backend = device
-        self.ways = [self._on_device] if needs_device else [self._on_device, self._on_host]
+        self.ways = [self._on_device]
+        if not needs_device:
+            self.ways.append(self._on_host)
         compiled = device.compile_call(self.function, probe, fixed) if jit else None
         if compiled and _same(on_device, _attempt(compiled, probe, fixed)):
             self.ways.insert(0, compiled)
