@@ -213,6 +213,10 @@ OTHERS = {
     "muladd": (lambda a, b: a.op("muladd", b, a), lambda a, b: a * b + a),
     "fma": (lambda a, b: a.op("fma", b, a), lambda a, b: a * b + a),
     "log_positive": (lambda a, b: a.op("log_positive"), lambda a, b: np.log(a)),
+    "ndtri_inside": (
+        lambda a, b: (a / 10).op("ndtri_inside"),
+        lambda a, b: scipy.special.ndtri(a / 10),
+    ),
     "unit": (
         lambda a, b: a.astype(U64).op("unit", dtype=np.dtype(float)),
         lambda a, b: (a.astype(U64) + 0.5) * 2.0**-52,
@@ -349,6 +353,7 @@ def test_lack_of_memory_for_one_job_or_the_data_is_explained(host, monkeypatch):
 def test_two_devices_give_the_same_bits(host, launches, monkeypatch):
     """The stand-in refuses a launch with an array of another device."""
     monkeypatch.setattr(cuda_host.HostBackend, "chunk", 2**14)
+    monkeypatch.setattr(cuda_host.HostBackend, "shortest_task", 1e-6)
     pair, expected = [cuda_host.backend(k, nvrtc=True) for k in (0, 1)], call(host, 4 * 10**6)
     assert {launch.device for launch in launches} == {0}
     launches.clear()
