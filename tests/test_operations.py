@@ -58,6 +58,7 @@ def wide_range(dtype, n=200_000):
         "arcsin",
         "arccos",
         "tan",
+        "arcsinh",
     ],
 )
 def test_vector_functions_are_within_4_ulp(name, dtype):

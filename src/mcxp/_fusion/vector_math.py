@@ -268,6 +268,13 @@ def cosh(x: Array) -> Array:
 
 
 @_in_float64
+def arcsinh(x: Array) -> Array:
+    square = x * x
+    value = np.copysign(log1p(abs(x) + square / (1.0 + np.sqrt(1.0 + square))), x)
+    return unless(abs(x) > 1e150, value, "asinh", x)
+
+
+@_in_float64
 def hypot(x: Array, y: Array) -> Array:
     square = x.op("muladd", x, y * y)
     return unless(~((square > 1e-290) & (square < math.inf)), np.sqrt(square), "hypot", x, y)

@@ -133,6 +133,18 @@ def erf(x: Array) -> Array:
     return np.where(abs(x) < 1, x * _fitted(x * x, _ERF[x.dtype]), np.copysign(1.0 - _tail(x), x))
 
 
+def gamma(given: Array) -> Array:
+    x = given.astype(F64)
+    # For a large x, the rounding of lgamma would show in its exponential.
+    large = np.clip(x, 8.0, 200.0)
+    root, inverse = np.power(large, 0.5 * large - 0.25), 1.0 / large
+    series = np.exp(inverse * _fitted(inverse * inverse, _STIRLING)) * math.sqrt(math.tau)
+    size = np.where(x < 8.0, np.exp(x.op("lgamma")), root * np.exp(-large) * series * root)
+    whole, negative = x == np.floor(x), np.signbit(x) & ((np.floor(x) % 2 == 1) | (x == 0))
+    value = np.where(negative, -1, 1) * np.where(whole, np.rint(size), size)
+    return np.where(whole & (x < 0), math.nan, value).astype(given.dtype)
+
+
 def lgamma(x: Array) -> Array:
     """In float64 only."""
     logarithm, small = log_positive(x), x < 1.0
