@@ -1,41 +1,24 @@
-"""What a trace knows about the axis of samples, and how a trace is given up."""
+"""What a trace knows about the axis of samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from .graph import Array
+from .bounds import Bounds
+from .tracing import Untraceable, record
 
-_reasons: ContextVar[list[str] | None] = ContextVar("reasons", default=None)
+if TYPE_CHECKING:
+    from .traced import Traced
 
-
-class Untraceable(Exception):
-    """The function does something that a graph cannot express. The message says what."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        if (reasons := _reasons.get()) is not None:
-            reasons.append(reason)
+__all__ = ["Batch", "Untraceable", "record"]
 
 
-def record(function: Callable[[], Any]) -> Any:
-    """Call a function of traced arrays. Any failure, even one it caught, is `Untraceable`."""
-    reasons: list[str] = []
-    token = _reasons.set(reasons)
-    try:
-        with np.errstate(all="ignore"):
-            result = function()
-    except Exception as error:  # a real fault shows again when it is called on real arrays
-        reasons.append(f"it raised {type(error).__name__} on a traced array: {error}"[:200])
-    finally:
-        _reasons.reset(token)
-    if reasons:
-        raise Untraceable(reasons[0])
-    return result
+def refuse_samples_axis() -> NoReturn:
+    raise Untraceable(
+        "it indexes or loops over the axis of samples", "work on whole columns, as in x[:, 0]"
+    )
 
 
 class Batch:
@@ -48,12 +31,37 @@ class Batch:
     def __init__(self, length: int) -> None:
         self.length = length
         self.measured = False  # whether the function read the length
-        self.overwritten: list[Array] = []  # real arrays that an in-place operation would change
 
-    def reduce(self, name: str, x: Array, **options: Any) -> Array:
+    def measure(self) -> Any:
+        """The length, as ``x.shape`` and a `private` function's ``len(x)`` give it."""
+        return self.reveal()
+
+    def reveal(self) -> int:
+        """The length, to code that takes nothing but an int."""
+        self.measured = True
+        return self.length
+
+    def is_positions(self, key: Any) -> bool:
+        """Whether an index is ``np.arange(len(x))``, maybe with more axes of length 1."""
+        return (
+            isinstance(key, np.ndarray)
+            and key.shape[:1] == (self.length,)
+            and np.array_equal(key.ravel(), np.arange(self.length))
+        )
+
+    def positions(self) -> Traced:
+        """``np.arange`` of a `Length`."""
+        refuse_samples_axis()
+
+    def pick(self, x: Traced, position: int) -> Traced:
+        """One sample of `x`, whose first axis this is."""
+        refuse_samples_axis()
+
+    def reduce(self, name: str, x: Traced, **options: Any) -> Traced:
         """The ``sum``, ``prod``, ``max``, ``min``, ``any``, ``all`` or ``quantile`` over samples.
 
-        The result has the shape of `x` with 1 for this axis, and no batch.
+        The result has the shape of `x` with 1 for this axis, and no batch. A ``count`` of the
+        samples is a scalar.
         """
         self.mix(name)
 
@@ -64,3 +72,12 @@ class Batch:
     def meet_outside_values(self) -> NoReturn:
         """Called when a real array with a different value for each sample joins the trace."""
         raise Untraceable("it uses an outside array with a value for each sample")
+
+    def require(self, x: Traced, low: int, high: int, what: str) -> None:
+        """NumPy raises unless ``low <= x <= high``, where a graph would carry on."""
+        if not Bounds().within(x.node, low, high):
+            raise out_of_range(what)
+
+
+def out_of_range(what: str, site: Any = None) -> Untraceable:
+    return Untraceable(f"its {what} may be out of range", "bound it with np.clip", site)

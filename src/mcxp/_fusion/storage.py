@@ -4,30 +4,41 @@ from __future__ import annotations
 
 import numpy as np
 
-from .graph import I64, Array, Node, const
+from .graph import I64, Host, Node, const
+from .tracing import Untraceable, current
 
 
-def table(values: Array) -> Node:
+def table(values: Host) -> Node:
     """A node for a copy of `values`, flattened."""
-    return Node("table", values.dtype, value=values.flatten())
+    return Node("table", values.dtype, value=np.asarray(values).flatten())
+
+
+def shared_table(values: Host) -> Node:
+    """Likewise, but one node for a table that a function reads again and again."""
+    node, tracing = table(values), current.get()
+    if tracing is None:
+        return node
+    return tracing.tables.setdefault((node.dtype, node.value.tobytes()), node)
 
 
 def iota(size: int) -> Node:
     return Node("iota", I64, size=size) if size > 1 else const(0, I64)
 
 
-def vector(values: Array) -> Node:
+def vector(values: Host) -> Node:
     """A node with `values` as its elements, for every sample."""
     if values.size == 1:
         return Node("param", values.dtype, value=values.flat[0])
     return Node("lookup", values.dtype, (table(values), iota(values.size)))
 
 
-def gather(node: Node, index: Array) -> Node:
+def gather(node: Node, index: Host) -> Node:
     """Elements of `node` at the flat positions `index`."""
     size, first = index.size, int(index[0])
     if node.size == 1 and size == 1:
         return node
+    if size == 1 and node.op == "concat" and len(node.args) == node.size:
+        return node.args[first]
     if size == 1:
         return Node("gather", node.dtype, (node, const(first, I64)), size=1)
     stride = int(index[1]) - first
@@ -50,30 +61,57 @@ def concat(nodes: list[Node]) -> Node:
 class Storage:
     """A flat vector whose elements each come from one of the nodes written to it."""
 
-    __slots__ = ("parts", "sources")
+    __slots__ = ("_positions", "parts", "size", "sources", "stale", "twins")
 
-    def __init__(self, node: Node) -> None:
-        self.parts = [node]
-        self.sources: Array = None  # each element's part, and its position there
+    def __init__(self, node: Node, size: int = 0) -> None:
+        """With `size`, `node` is a scalar that fills it."""
+        self.parts, self.size = [node], size or node.size
+        # Each element's part, and its position there.
+        self.sources = None if self.size == node.size else np.zeros((2, size), np.int64)
+        self._positions: Host | None = None
+        self.twins: list[Storage] | None = None
+        self.stale = False
 
-    def read(self, index: Array | None) -> Node:
+    @property
+    def positions(self) -> Host:
+        if self._positions is None:
+            self._positions = np.arange(self.size)
+        return self._positions
+
+    def may_be(self, other: Storage) -> None:
+        """Note that NumPy may or may not share this new storage with `other`.
+
+        That can depend on how a batch lies in memory. Once one is written, the others are unknown.
+        """
+        self.twins = other.twins = other.twins or [other]
+        self.twins.append(self)
+
+    def read(self, index: Host | None) -> Node:
         """The elements at `index`; None is all of them, in order."""
+        if self.stale:
+            raise Untraceable(
+                "it writes to an array that NumPy may or may not share with another",
+                "take a .copy() after reshaping",
+            )
         if self.sources is None:
             return self.parts[0] if index is None else gather(self.parts[0], index.ravel())
         part, position = self.sources if index is None else self.sources[:, index.ravel()]
+        if part.size == 1:
+            return gather(self.parts[part[0]], position)
         used, which = np.unique(part, return_inverse=True)
         nodes = [self.parts[i] for i in used]
         starts = np.cumsum([0, *(node.size for node in nodes)])
         return gather(concat(nodes), starts[which] + position)
 
-    def write(self, index: Array | None, node: Node) -> None:
+    def write(self, index: Host | None, node: Node) -> None:
         """Put `node`, which has one element or one for each position, at `index`."""
-        size = self.parts[0].size
-        if index is None and node.size == size:
+        for twin in self.twins or ():
+            twin.stale, twin.twins = twin is not self, None
+        if index is None and node.size == self.size:
             self.parts, self.sources = [node], None
             return
         if self.sources is None:
-            self.sources = np.stack([np.zeros(size, np.int64), np.arange(size)])
+            self.sources = np.stack([np.zeros(self.size, np.int64), self.positions])
         where = slice(None) if index is None else index.ravel()
         self.sources[0, where] = len(self.parts)
         self.sources[1, where] = np.arange(node.size)

@@ -9,12 +9,21 @@ from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
-from .batch import Batch, Untraceable
-from .graph import BOOL, F32, F64, I64, Array, DType, Node, cast, const
+from .batch import Batch, refuse_samples_axis
+from .graph import BOOL, F32, F64, I64, DType, Host, Node, cast, const
+from .length import Length
 from .ops import ALIASES, ON_BOOLEANS, OPS
 from .storage import Storage, gather, vector
+from .tracing import Untraceable, current
 
 MAX_ELEMENTS = 2**22  # in one sample's value
+_REMEDIES = {
+    **dict.fromkeys(["nonzero", "flatnonzero", "argwhere", "extract"], "use np.where(c, a, b)"),
+    **dict.fromkeys(["apply_along_axis", "apply_over_axes"], "pass axis=1 to the function itself"),
+    **dict.fromkeys(["partition", "argpartition"], "use np.sort or np.argsort"),
+    "outer": "write a[:, None] * b",
+    "tensordot": "use np.einsum",
+}
 
 
 def _operator(ufunc: np.ufunc) -> Callable[[Traced, Any], Traced]:
@@ -48,6 +57,7 @@ class Traced:
 
     __slots__ = ("_index", "_storage", "axis", "batch", "dims", "mask")
     device = None
+    __pandas_priority__ = 5000  # a Series leaves its operators to us
     #: NumPy's functions, and the parts of the protocol that `functions` fills in.
     handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
 
@@ -76,6 +86,7 @@ class Traced:
     max, min, mean, std, var = map(_method, (np.max, np.min, np.mean, np.std, np.var))
     clip, copy, dot, round, take = map(_method, (np.clip, np.copy, np.dot, np.round, np.take))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
+    argsort, repeat, choose = map(_method, (np.argsort, np.repeat, np.choose))
 
     def __init__(
         self,
@@ -85,18 +96,26 @@ class Traced:
         axis: int = 0,
         mask: Node | None = None,
     ) -> None:
-        self._storage, self._index = Storage(node), None
+        self._storage = Storage(node)
+        self._index: Host | None = None
         self.dims, self.batch, self.axis, self.mask = dims, batch, axis, mask
+
+    @classmethod
+    def filled(cls, node: Node, dims: tuple[int, ...], batch: Batch | None, axis: int) -> Traced:
+        """An array whose elements are all the scalar `node`."""
+        result = cls(node, dims, batch, axis)
+        result._storage = Storage(node, _checked_size(math.prod(dims)))
+        return result
 
     @property
     def node(self) -> Node:
         return self._storage.read(self._index)
 
     @property
-    def index(self) -> Array:
+    def index(self) -> Host:
         """Where each element lies in the storage."""
         if self._index is None:
-            return np.arange(math.prod(self.dims)).reshape(self.dims)
+            return self._storage.positions.reshape(self.dims)
         return self._index
 
     def like(self, node: Node, dims: tuple[int, ...] | None = None, axis: int = -1) -> Traced:
@@ -104,13 +123,17 @@ class Traced:
         dims, axis = self.dims if dims is None else dims, self.axis if axis < 0 else axis
         return Traced(node, dims, self.batch, axis, self.mask)
 
-    def view(self, index: Array, axis: int) -> Traced:
-        """The array at other positions of the same storage."""
-        if not 0 < index.size <= MAX_ELEMENTS:
-            raise Untraceable(f"it makes an array of {index.size} values for each sample")
+    def at(self, index: Host, axis: int) -> Traced:
+        """A view: the array at other positions of the same storage."""
+        _checked_size(index.size)
         result = self.like(self._storage.parts[0], index.shape, axis)
         result._storage, result._index = self._storage, index
         return result
+
+    def may_share(self, other: Traced) -> Traced:
+        """This new array, of which NumPy does not promise whether it is a view of `other`."""
+        self._storage.may_be(other._storage)
+        return self
 
     def assign(self, value: Any) -> Traced:
         (_, node), like = align([self, value], [self.dtype] * 2)
@@ -137,16 +160,15 @@ class Traced:
         return len(self.dims)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[Any, ...]:
         if self.batch is None:
             return self.dims
         if self.mask is not None:
-            raise Untraceable("it reads the length of a selection of samples")
-        self.batch.measured = True
-        return (*self.dims[: self.axis], self.batch.length, *self.dims[self.axis + 1 :])
+            raise Untraceable("it reads the length of a selection of samples", "use np.where")
+        return (*self.dims[: self.axis], self.batch.measure(), *self.dims[self.axis + 1 :])
 
     @property
-    def size(self) -> int:
+    def size(self) -> Any:
         return math.prod(self.shape)
 
     @property
@@ -157,16 +179,35 @@ class Traced:
     def mT(self) -> Traced:
         return self.handlers[np.swapaxes](self, -1, -2)
 
+    @property
+    def real(self) -> Traced:
+        return self
+
     def astype(self, dtype: Any, copy: bool = True) -> Traced:
         if not copy and dtype == self.dtype:
             return self
-        return self.like(cast(self.node, checked(np.dtype(dtype))))
+        return self.like(_converted(self.node, checked(np.dtype(dtype))))
 
     def reshape(self, *shape: Any) -> Traced:
         return self.handlers[np.reshape](self, shape[0] if len(shape) == 1 else shape)
 
+    def transpose(self, *axes: Any) -> Traced:
+        return self.handlers[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
     def flatten(self) -> Traced:
-        return self.reshape(-1).astype(self.dtype)
+        return self.reshape(-1).copy()
+
+    def fill(self, value: Any) -> None:
+        self.assign(value)
+
+    def sort(self, *args: Any, **options: Any) -> None:
+        self.assign(self.handlers[np.sort](self, *args, **options))
+
+    def item(self) -> Traced:
+        """A total as a Python number, which stays traced."""
+        if self.batch is not None or self.node.size > 1:
+            self.__float__()
+        return Traced(cast(self.node, {"f": F64, "b": BOOL}.get(self.dtype.kind, I64)))
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(np.ndarray, name):
@@ -174,10 +215,13 @@ class Traced:
         raise AttributeError(name)
 
     def __len__(self) -> int:
-        return self.dims[0] if self.axis else self.shape[0]
+        size = self.dims[0] if self.axis else self.shape[0]
+        return size if self.batch is None or self.axis else self.batch.reveal()
 
     def __iter__(self) -> Iterator[Traced]:
-        return (self[i] for i in range(len(self)))
+        if self.batch is not None and not self.axis:
+            refuse_samples_axis()
+        return (self[i] for i in range(self.dims[0]))
 
     def __getitem__(self, key: Any) -> Traced:
         return self.handlers["getitem"](self, key)
@@ -190,21 +234,36 @@ class Traced:
 
     __deepcopy__ = __copy__
 
-    def __bool__(self) -> NoReturn:
-        raise Untraceable("it branches on an array's value (if, and, or, max, min); use np.where")
+    def __format__(self, form: str) -> str:
+        return "<traced>"
+
+    def __bool__(self) -> bool:
+        tracing = current.get()
+        if tracing and tracing.decide and self.batch is None and self.node.size == 1:
+            return tracing.decide(self.astype(BOOL))
+        raise Untraceable(
+            "it branches on an array's value (if, and, or, max, min)",
+            "use np.where, &, |, np.maximum or np.minimum",
+        )
 
     def __float__(self) -> NoReturn:
-        raise Untraceable("it turns an array into a Python number (float, int, the math module)")
+        raise Untraceable(
+            "it turns an array into a Python number (float, int, the math module)",
+            "use NumPy's functions and .astype",
+        )
 
     __int__ = __complex__ = __float__
 
     def __index__(self) -> NoReturn:
-        raise Untraceable("it indexes a list or NumPy array with an array's real values")
+        raise Untraceable(
+            "it needs an array's real values as an index or a count",
+            "index a NumPy array, and loop a fixed number of times with np.where",
+        )
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Untraceable(
-            "it needs an array's real values (np.asarray, np.array or a list of arrays, "
-            "indexing a NumPy array with it, or another library)"
+            "it passes an array to code that needs its real values",
+            "use NumPy's own functions on the model's inputs",
         )
 
     def __array_namespace__(self, api_version: str | None = None) -> Any:
@@ -212,8 +271,15 @@ class Traced:
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function not in self.handlers:
-            raise Untraceable(f"it calls {function.__module__}.{function.__name__}")
+            name = function.__name__
+            raise Untraceable(f"it calls {function.__module__}.{name}", _REMEDIES.get(name, ""))
+        if (out := kwargs.pop("out", None)) is not None:
+            return _write(out, self.handlers[function](*args, **kwargs))
         return self.handlers[function](*args, **kwargs)
+
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        """CuPy's ufuncs hand over through this. They have NumPy's and SciPy's names."""
+        return self.handlers["foreign ufunc"](kernel.name, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         (out,) = kwargs.pop("out", (None,))
@@ -222,12 +288,14 @@ class Traced:
             result = self.handlers["ufunc method"](ufunc, method, *args, **kwargs)
         elif ufunc in self.handlers:
             result = self.handlers[ufunc](*args, **kwargs)
+        elif ufunc.__name__ in self.handlers:
+            result = self.handlers[ufunc.__name__](*args, **kwargs)
         elif kwargs:
             raise Untraceable(f"it passes {next(iter(kwargs))}= to {ufunc.__name__}")
         else:
             result = _apply(ufunc, args)
         if chosen is not None:
-            result = np.where(chosen, result, out)
+            result = np.where(chosen, result.astype(_written(result, out)), out)
         return result if out is None else _write(out, result)
 
 
@@ -239,18 +307,34 @@ class _TracedNumPy(Protocol):
 tnp: _TracedNumPy = np
 
 
-def _write(out: Any, result: Traced) -> Traced:
-    if isinstance(out, Traced) and not out.dims:
-        return result  # a reduction's result is a NumPy scalar, which nothing changes in place
+def _written(result: Traced, out: Any) -> DType:
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise Untraceable(f"it writes {result.dtype} into an array of {out.dtype}")
-    if isinstance(out, Traced):
-        return out.assign(result)
-    if result.batch is None or out.shape != result.shape:
-        raise Untraceable("it writes into an array from outside")
-    # ``total = np.zeros(len(x)); total += x`` rebinds the name. Other names are now stale.
-    result.batch.overwritten.append(out)
-    return result.astype(out.dtype)
+    return out.dtype
+
+
+def _write(out: Any, result: Traced) -> Traced:
+    if not isinstance(out, Traced):  # other names may hold the same array, and would miss this
+        raise Untraceable(
+            "it writes samples into a NumPy array from outside",
+            "make that array with np.zeros_like(x), or write t = t + x",
+        )
+    if not out.dims:
+        return result  # a reduction's result is a NumPy scalar, which nothing changes in place
+    _written(result, out)
+    return out.assign(result)
+
+
+def _checked_size(size: int) -> int:
+    if not 0 < size <= MAX_ELEMENTS:
+        raise Untraceable(f"it makes an array of {size} values for each sample")
+    return size
+
+
+def _converted(node: Node, dtype: DType) -> Node:
+    if node.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
+        node = cast(node, I64)  # as NumPy's do, these wrap
+    return cast(node, dtype)
 
 
 def checked(dtype: DType) -> DType:
@@ -259,13 +343,82 @@ def checked(dtype: DType) -> DType:
     return dtype
 
 
+def holds_traced(x: Any) -> bool:
+    """Whether `x` is a list or tuple with a traced array in it, at any depth."""
+    if not isinstance(x, list | tuple):
+        return False
+    kinds = set(map(type, x))
+    return Traced in kinds or (not kinds.isdisjoint((list, tuple)) and any(map(holds_traced, x)))
+
+
+def on_host(x: Any) -> Host | None:
+    """Another library's array or Series as NumPy's, or None if `x` is no such thing."""
+    kind = type(x)
+    if isinstance(x, np.ndarray) or not hasattr(kind, "shape") or kind is Traced:
+        return None
+    if hasattr(kind, "__cuda_array_interface__") and hasattr(kind, "get"):
+        return x.get()
+    return np.asarray(x) if hasattr(kind, "__dlpack__") or kind.__name__ == "Series" else None
+
+
 def as_operand(x: Any) -> Any:
     """A traced array, a Python number (whose type yields to an array's) or a NumPy array."""
-    if isinstance(x, Traced) or type(x) in (int, float):
+    if isinstance(x, Traced) or type(x) in (int, float, np.ndarray):
         return x
-    if not isinstance(x, np.generic | bool | list | tuple | range) and type(x) is not np.ndarray:
-        raise Untraceable(f"it combines an array with a {type(x).__name__}")
-    return np.asarray(x)
+    if isinstance(x, Length):
+        return int(x)
+    if holds_traced(x):
+        return Traced.handlers[np.stack]([as_operand(part) for part in x])
+    if isinstance(x, np.generic | bool | list | tuple | range | Table):
+        return np.asarray(x)
+    if (host := on_host(x)) is None:
+        raise Untraceable(f"it combines an array with a {type(x).__name__}", "np.asarray it first")
+    return host
+
+
+class Table(np.ndarray[Any, Any]):
+    """A real array as a `private` function sees it: the same, but traced values can index it."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Traced) or holds_traced(key):
+            return Traced.handlers["getitem"](np.asarray(self), key)
+        return super().__getitem__(key)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else as_table(array)
+
+    def take(self, indices: Any, *args: Any, **options: Any) -> Any:
+        take = Traced.handlers[np.take] if isinstance(indices, Traced) else np.take
+        return as_table(take(np.asarray(self), indices, *args, **options))
+
+    def dot(self, *args: Any, **options: Any) -> Any:
+        return as_table(np.dot(self, *args, **options))
+
+    def searchsorted(self, *args: Any, **options: Any) -> Any:
+        return as_table(np.searchsorted(np.asarray(self), *args, **options))
+
+
+def as_table(x: Any) -> Any:
+    return x.view(Table) if type(x) is np.ndarray else x
+
+
+def same_expression(a: Node | None, b: Node | None) -> bool:
+    """Whether two conditions, such as ``~low`` written twice, are the same."""
+    if a is None or b is None:
+        return a is b
+    waiting, seen = [(a, b)], set()
+    while waiting:
+        a, b = pair = waiting.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        described = [(x.op, x.attr, x.dtype, x.size, len(x.args)) for x in pair]
+        if a.op in ("input", "pack", "macro") or described[0] != described[1]:
+            return False
+        if a.value is not b.value and not np.array_equal(a.value, b.value):
+            return False
+        waiting += zip(a.args, b.args, strict=True)
+    return True
 
 
 def align(
@@ -276,7 +429,9 @@ def align(
     batch, back, mask = None, 0, None  # `back` counts the samples' axis from the end
     for x in operands:
         if isinstance(x, Traced) and x.batch is not None:
-            if batch is not None and (x.batch, x.axis - x.ndim, x.mask) != (batch, back, mask):
+            if batch is not None and (
+                (x.batch, x.axis - x.ndim) != (batch, back) or not same_expression(x.mask, mask)
+            ):
                 raise Untraceable("it combines arrays whose samples do not line up")
             batch, back, mask = x.batch, x.axis - x.ndim, x.mask
     if batch is not None:
@@ -290,7 +445,7 @@ def align(
     nodes = []
     for x, shape, dtype in zip(operands, shapes, dtypes, strict=True):
         if isinstance(x, Traced):
-            node = cast(x.node, dtype)
+            node = _converted(x.node, dtype)
             if 1 < node.size < size:
                 spread = np.broadcast_to(np.arange(node.size).reshape(shape), dims)
                 node = gather(node, spread.ravel())
@@ -303,10 +458,8 @@ def align(
     return nodes, lambda node: Traced(node, dims, batch, axis, mask)
 
 
-def _per_sample(x: Array, batch: Batch, back: int) -> Array:
+def _per_sample(x: Host, batch: Batch, back: int) -> Host:
     """A real array as one sample sees it, for the likes of ``np.zeros(len(x))``."""
-    if any(np.may_share_memory(x, stale) for stale in batch.overwritten):
-        raise Untraceable("it reads a NumPy array after writing samples into it")
     if x.ndim < -back or x.shape[back] != batch.length:
         return x
     first = np.take(x, [0], back)
@@ -342,6 +495,8 @@ def _apply(ufunc: Any, args: Sequence[Any]) -> Traced:
     known = None if isinstance(args[-1], Traced) or np.ndim(args[-1]) else args[-1]
     if name == "power" and (short := _simple_power(args[0], known, result)) is not None:
         return short
+    if name == "power" and result.kind != "f":
+        return Traced.handlers["whole power"](*args, result)
     nodes, like = align(args, inputs)
     if known is not None:
         if name in ("maximum", "minimum") and known == known:
@@ -357,8 +512,6 @@ def _simple_power(x: Traced, exponent: Any, dtype: DType) -> Traced | None:
         return x.astype(dtype).op("sqrt")
     low, high = (-1, 4) if dtype.kind == "f" else (1, 64)
     if exponent is None or not low <= exponent <= high or exponent % 1 or exponent == 0:
-        if dtype.kind != "f":
-            raise Untraceable("it raises integers to a power that is not a small constant")
         return None
     base = result = x.astype(dtype)
     for bit in bin(abs(int(exponent)))[3:]:

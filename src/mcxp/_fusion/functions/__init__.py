@@ -2,30 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
+from ..stand_ins import Namespace
 from ..traced import Traced
-from . import elementwise, indexing, linear, reductions, shapes
+from . import creation, elementwise, indexing, linear, reductions, shapes, solving, sorting, special
 
-__all__ = ["elementwise", "indexing", "linear", "reductions", "shapes"]
+__all__ = [
+    "creation", "elementwise", "indexing", "linear", "reductions", "shapes", "solving", "sorting",
+    "special",
+]  # fmt: skip
 
-
-class _Namespace:
-    """NumPy 2 has the standard's names, and hands calls on traced arrays back to us."""
-
-    __name__ = "mcxp.traced"
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
-
-    @staticmethod
-    def asarray(x: Any, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Any:
-        if isinstance(x, Traced):
-            return x.astype(dtype or x.dtype, copy=bool(copy))
-        return np.asarray(x, dtype, copy=copy)
-
-
-_NAMESPACE = _Namespace()
+_NAMESPACE = Namespace()
 Traced.handlers["namespace"] = lambda: _NAMESPACE

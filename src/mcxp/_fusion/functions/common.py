@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..batch import Batch
 from ..graph import DType
+from ..stand_ins import OVERRIDES
 from ..traced import Traced, as_operand, checked
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +24,21 @@ def handles(*functions: Any) -> Callable[[F], F]:
         return handler
 
     return register
+
+
+def overrides(*names: str) -> Callable[[F], F]:
+    """Register what `private` code tries before a function that does not hand over by itself."""
+
+    def register(handler: F) -> F:
+        OVERRIDES.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+def require(x: Traced, low: int, high: int, what: str) -> None:
+    """Note that NumPy would raise unless ``low <= x <= high``."""
+    (x.batch or Batch(0)).require(x, low, high, what)
 
 
 @handles(np.result_type)

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..batch import Untraceable
-from ..graph import BOOL, F64, I64, Array, Node
+from ..graph import BOOL, F64, I64, Host, Node
 from ..ops import ON_BOOLEANS
 from ..storage import gather
-from ..traced import Traced
+from ..traced import Traced, as_operand, tnp
+from ..tracing import Untraceable
 from .common import handles, own_axis
-from .shapes import concatenate, stack, unstack
+from .shapes import concatenate, stack
+from .sorting import sort
 
 _COMBINE = {
     "sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum",
     "any": "bitwise_or", "all": "bitwise_and",
 }  # fmt: skip
-_MAX_SORTED = 64
 
 
 def _axes(x: Traced, axis: Any) -> tuple[int, ...]:
@@ -38,19 +38,43 @@ def _prepare(name: str, x: Traced, dtype: Any) -> tuple[Node, str]:
     return node, ON_BOOLEANS.get(combine, combine) if node.dtype == BOOL else combine
 
 
-def _moved_last(dims: tuple[int, ...], axes: tuple[int, ...]) -> Array:
+def _moved_last(dims: tuple[int, ...], axes: tuple[int, ...]) -> Host:
     positions = np.arange(math.prod(dims)).reshape(dims)
     return np.moveaxis(positions, axes, range(-len(axes), 0)).ravel()
 
 
-def _drop(x: Array, axes: tuple[int, ...], keepdims: bool) -> Traced:
+def _drop(x: Traced, axes: tuple[int, ...], keepdims: bool) -> Traced:
     dims = tuple(size for k, size in enumerate(x.dims) if keepdims or k not in axes)
     return x.like(x.node, dims, x.axis if keepdims else x.axis - sum(k < x.axis for k in axes))
 
 
+def _neutral(name: str, x: Traced) -> Any:
+    """The value that leaves a reduction as it is."""
+    if name not in ("max", "min") or x.dtype == BOOL:
+        return x.dtype.type(name in ("prod", "all", "min"))
+    if x.dtype.kind == "f":
+        return -np.inf if name == "max" else np.inf
+    return np.iinfo(x.dtype).min if name == "max" else np.iinfo(x.dtype).max
+
+
 def reduce(
-    name: str, x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
-) -> Array:
+    name: str,
+    x: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = True,
+) -> Traced:
+    if out is not None or (where is not True and initial is None and name in ("max", "min")):
+        raise Untraceable(f"it passes {name} an output, or where= without initial=")
+    if where is not True:
+        x = np.where(where, x, _neutral(name, x))
+    if initial is not None:
+        result = reduce(name, x, axis, dtype, keepdims=keepdims)
+        return getattr(np, _COMBINE[name])(result, result.dtype.type(initial))
     axes = _axes(x, axis)
     node, combine = _prepare(name, x, dtype)
     length = math.prod(x.dims[k] for k in axes)
@@ -63,7 +87,7 @@ def reduce(
     return _drop(result, axes, keepdims)
 
 
-def scan(name: str, x: Traced, axis: int | None = None, dtype: Any = None) -> Array:
+def scan(name: str, x: Traced, axis: int | None = None, dtype: Any = None) -> Traced:
     axis = own_axis(x, axis, f"running {name}")
     node, combine = _prepare(name, x, dtype)
     if x.dims[axis] > 1:
@@ -75,16 +99,18 @@ def scan(name: str, x: Traced, axis: int | None = None, dtype: Any = None) -> Ar
 
 def _cumulative(
     name: str, x: Traced, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
+) -> Traced:
     result = scan(name, x, axis, dtype)
     if not include_initial:
         return result
-    initial = np.full_like(np.take(result, [0], axis), int(name == "prod"))
+    initial = tnp.full_like(np.take(result, [0], axis), int(name == "prod"))
     return concatenate([initial, result], axis or 0)
 
 
-def _count(x: Traced, axis: Any) -> Array:
+def _count(x: Traced, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
     """How many values a reduction covers. Over samples, that is itself a sum."""
+    if where is not True:
+        return reduce("sum", tnp.ones_like(x), axis, keepdims=keepdims, where=where)
     axes = _axes(x, axis)
     count = math.prod(x.dims[k] for k in axes)
     if x.batch is None or x.axis not in axes:
@@ -97,63 +123,68 @@ def _floats(x: Traced, dtype: Any = None) -> Traced:
 
 
 @handles(np.mean)
-def mean(x: Traced, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def mean(
+    x: Traced, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Traced:
     x = _floats(x, dtype)
-    return reduce("sum", x, axis, keepdims=keepdims) / _count(x, axis)
+    if x.dtype.kind != "f":
+        raise Untraceable("it takes a mean in integers")
+    return reduce("sum", x, axis, keepdims=keepdims, where=where) / _count(x, axis, keepdims, where)
 
 
 @handles(np.var)
 def var(
-    x: Array, axis: Any = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False
-) -> Array:
+    x: Traced,
+    axis: Any = None,
+    *,
+    ddof: float = 0,
+    correction: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
+) -> Traced:
     x = _floats(x)
-    centred = x - mean(x, axis, keepdims=True)
-    squares = np.maximum(reduce("sum", centred * centred, axis, keepdims=keepdims), 0.0)
-    return squares / np.maximum(_count(x, axis) - (ddof or correction), 0.0).astype(x.dtype)
+    centred = x - mean(x, axis, keepdims=True, where=where)
+    squares = reduce("sum", centred * centred, axis, keepdims=keepdims, where=where)
+    degrees = _count(x, axis, keepdims, where) - (ddof or correction)
+    return tnp.maximum(squares, 0.0) / np.maximum(degrees, 0.0).astype(x.dtype)
+
+
+def _extreme_of_numbers(
+    name: str, x: Traced, axis: Any = None, *, keepdims: bool = False
+) -> Traced:
+    """``nanmax`` or ``nanmin``"""
+    if x.dtype.kind != "f":
+        return reduce(name, x, axis, keepdims=keepdims)
+    found = reduce(name, tnp.where(x == x, x, _neutral(name, x)), axis, keepdims=keepdims)
+    return tnp.where(reduce("any", x == x, axis, keepdims=keepdims), found, np.nan)
 
 
 @handles(np.nansum)
-def nansum(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def nansum(x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     return reduce("sum", np.where(x == x, x, x.dtype.type(0)), axis, keepdims=keepdims)
 
 
 @handles(np.nanmean)
-def nanmean(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def nanmean(x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
     x = _floats(x)
     count = reduce("sum", x == x, axis, x.dtype, keepdims=keepdims)
     return nansum(x, axis, keepdims=keepdims) / count
 
 
 @handles(np.average)
-def average(x: Array, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
+def average(x: Traced, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Traced:
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
     if np.ndim(weights) != np.ndim(x):
         weights = np.expand_dims(weights, [k for k in range(x.ndim) if k != axis % x.ndim])
-    weighted, weights = np.broadcast_arrays(_floats(x * weights), weights)
+    weighted, weights = tnp.broadcast_arrays(_floats(x * weights), weights)
     return weighted.sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
-
-
-@handles(np.sort)
-def sort(x: Traced, axis: int = -1) -> Array:
-    """Batcher's odd-even merge sort, which needs no branches. NaN goes last."""
-    axis = own_axis(x, axis, "sort")
-    if (n := x.dims[axis]) > _MAX_SORTED:
-        raise Untraceable(f"it sorts more than {_MAX_SORTED} values for each sample")
-    values = list(unstack(x, axis))
-    for p in (2**k for k in range((n - 1).bit_length())):
-        for gap in (p >> k for k in range(p.bit_length())):
-            for i in (j + k for j in range(gap % p, n - gap, 2 * gap) for k in range(gap)):
-                if i + gap < n and i // (2 * p) == (i + gap) // (2 * p):
-                    a, b = values[i], values[i + gap]
-                    values[i], values[i + gap] = np.fmin(a, b), np.maximum(a, b)
-    return stack(values, axis)
 
 
 @handles(np.quantile)
 def quantile(
-    x: Array, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Array:
+    x: Traced, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Traced:
     axes = _axes(x, axis)
     if np.ndim(q):
         return stack([quantile(x, p, axis, method=method, keepdims=keepdims) for p in q])
@@ -162,20 +193,23 @@ def quantile(
     if x.batch is not None and x.axis in axes:
         return _drop(x.batch.reduce("quantile", _floats(x), q=float(q)), axes, keepdims)
     ordered, place = sort(_floats(x), axes[0]), q * (x.dims[axes[0]] - 1)
-    low, high, last = (np.take(ordered, [k], axes[0]) for k in (int(place), math.ceil(place), -1))
+    low, high, last = (tnp.take(ordered, [k], axes[0]) for k in (int(place), math.ceil(place), -1))
     value = low + (high - low) * float(place % 1) if place % 1 else low
-    return _drop(np.where(last == last, value, last), axes, keepdims)
+    return _drop(tnp.where(last == last, value, last), axes, keepdims)
 
 
-def _position(name: str, x: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+def _position(name: str, x: Traced, axis: int | None = None, *, keepdims: bool = False) -> Traced:
     axis = own_axis(x, axis, f"arg{name}")
     places = np.expand_dims(np.arange(x.dims[axis]), [k for k in range(x.ndim) if k != axis])
     best = (x == reduce(name, x, axis, keepdims=True)) | (x != x)
-    return reduce("min", np.where(best, places, x.dims[axis]), axis, keepdims=keepdims)
+    return reduce("min", np.where(best, places, x.dims[axis] - 1), axis, keepdims=keepdims)
 
 
 @handles("ufunc method")
-def _ufunc_method(ufunc: Any, method: str, x: Traced, axis: Any = 0, **options: Any) -> Array:
+def _ufunc_method(ufunc: Any, method: str, x: Traced, axis: Any = 0, **options: Any) -> Traced:
+    if method == "outer":
+        other = as_operand(axis)
+        return ufunc(as_operand(x)[(..., *[None] * np.ndim(other))], other, **options)
     names = {combine: name for name, combine in _COMBINE.items() if name not in ("any", "all")}
     name = (names | {"logical_or": "any", "logical_and": "all"}).get(ufunc.__name__)
     if name is None or method not in ("reduce", "accumulate"):
@@ -183,13 +217,19 @@ def _ufunc_method(ufunc: Any, method: str, x: Traced, axis: Any = 0, **options: 
     return (reduce if method == "reduce" else scan)(name, x, axis, **options)
 
 
+def _untyped(name: str, x: Traced, axis: Any = None, *args: Any, **options: Any) -> Traced:
+    """A reduction that has no dtype among its arguments."""
+    return reduce(name, x, axis, None, *args, **options)
+
+
 for _name in _COMBINE:
-    handles(getattr(np, _name))(partial(reduce, _name))
+    handles(getattr(np, _name))(partial(reduce if _name in ("sum", "prod") else _untyped, _name))
 for _name in ("sum", "prod"):
     handles(getattr(np, f"cum{_name}"))(partial(scan, _name))
     handles(getattr(np, f"cumulative_{_name}"))(partial(_cumulative, _name))
 for _name in ("max", "min"):
-    handles(getattr(np, f"a{_name}"))(partial(reduce, _name))
+    handles(getattr(np, f"a{_name}"))(partial(_untyped, _name))
+    handles(getattr(np, f"nan{_name}"))(partial(_extreme_of_numbers, _name))
     handles(getattr(np, f"arg{_name}"))(partial(_position, _name))
 handles(np.std)(lambda *args, **options: np.sqrt(var(*args, **options)))
 handles(np.ptp)(lambda x, *args, **options: x.max(*args, **options) - x.min(*args, **options))

@@ -1,0 +1,144 @@
+"""What a `private` function gets in place of NumPy, SciPy and a few of Python's built-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .length import Length
+from .traced import Traced, as_operand, as_table, holds_traced, on_host
+from .tracing import package_of
+
+#: By package and name, as in "numpy.zeros", what to try before a function that does not hand over
+#: to traced arrays. Each returns NotImplemented for a call in which nothing is traced.
+OVERRIDES: dict[str, Callable[..., Any]] = {}
+#: Each gives a stand-in for another library's object, or None.
+STAND_INS: list[Callable[[Any], Any]] = []
+
+_FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
+#: These take a list of arrays as such. To all others, it is one array.
+_TAKE_LISTS = {
+    np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.select,
+    np.piecewise, np.choose, np.asarray,
+}  # fmt: skip
+
+
+class Function:
+    """One of NumPy's or SciPy's functions."""
+
+    __slots__ = ("override", "real")
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
+        name = f"{package_of(getattr(real, '__module__', None))}.{real.__name__}"
+        self.override = OVERRIDES.get(name)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if any(map(holds_traced, args)) and self.real not in _TAKE_LISTS:
+            args = tuple(as_operand(x) if holds_traced(x) else x for x in args)
+        if self.override and (result := self.override(*args, **options)) is not NotImplemented:
+            return result
+        result = self.real(*args, **options)
+        return tuple(map(as_table, result)) if type(result) is tuple else as_table(result)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.real, name)
+        return Function(value) if name in ("reduce", "accumulate", "outer") else value
+
+    def __eq__(self, other: object) -> bool:
+        return self.real == (other.real if isinstance(other, Function) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+
+class Module:
+    """A module whose attributes pass through `convert`."""
+
+    __slots__ = ("_convert", "_real")
+
+    def __init__(self, real: ModuleType, convert: Callable[[Any], Any]) -> None:
+        object.__setattr__(self, "_real", real)
+        object.__setattr__(self, "_convert", convert)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._convert(getattr(self._real, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._real, name, value)
+
+
+class _Columns:
+    """``np.c_``"""
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.column_stack(key) if holds_traced(key) else as_table(np.c_[key])
+
+
+@cache
+def _series(kind: Any) -> Any:
+    """A pandas Series whose arrays can be indexed by traced values."""
+
+    def to_numpy(series: Any, *args: Any, **options: Any) -> Any:
+        return as_table(kind.to_numpy(series, *args, **options))
+
+    def dot(series: Any, other: Any) -> Any:
+        return series.to_numpy() @ other if isinstance(other, Traced) else kind.dot(series, other)
+
+    values = property(lambda series: as_table(kind.values.__get__(series)))
+    return type(kind.__name__, (kind,), {"to_numpy": to_numpy, "dot": dot, "values": values})
+
+
+def stand_in(x: Any) -> Any:
+    """The stand-in for a library's function or object, or None."""
+    kind: Any = type(x)
+    if kind is np.ufunc or (kind in _FUNCTIONS and package_of(x.__module__) in ("numpy", "scipy")):
+        return Function(x)
+    if x is np.c_:
+        return _Columns()
+    if kind.__name__ == "Series" and package_of(kind.__module__) == "pandas":
+        return _series(kind)(x, copy=False)
+    if hasattr(kind, "__dlpack__") and (host := on_host(x)) is not None:
+        return as_table(host)
+    return next((found for hook in STAND_INS if (found := hook(x)) is not None), None)
+
+
+def _len(x: Any) -> Any:
+    return x.shape[0] if isinstance(x, Traced) and not x.axis else len(x)
+
+
+def _isinstance(x: Any, kinds: Any) -> bool:
+    """As it would answer for the real thing."""
+    if isinstance(x, Traced):
+        x = np.empty(0) if x.ndim else x.dtype.type(0)
+    return isinstance(1 if type(x) is Length else x.real if type(x) is Function else x, kinds)
+
+
+def _float(x: Any = 0.0, /) -> Any:
+    return x.item().astype(float) if isinstance(x, Traced) else float(x)
+
+
+def _int(*args: Any, **options: Any) -> Any:
+    return args[0] if args and isinstance(args[0], Length) else int(*args, **options)
+
+
+#: A name with brackets is replaced only where it is called.
+BUILTINS = {"len": _len, "isinstance": _isinstance, "float()": _float, "int()": _int}
+
+
+class Namespace:
+    """The array API namespace of traced arrays. NumPy 2 has the standard's names."""
+
+    __name__ = "mcxp.traced"
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(np, name)
+        return Function(value) if type(value) in _FUNCTIONS else value
+
+    @staticmethod
+    def asarray(x: Any, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Any:
+        return Function(np.array)(x, dtype, copy=copy)
