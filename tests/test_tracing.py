@@ -110,17 +110,39 @@ def test_traced_models_give_numpys_values(backend, model):
     assert "cannot be traced" not in (result.why_not_fused or "")
 
 
-def stale_alias(x, m, z):
-    total = alias = np.zeros(len(z))
-    total += z
-    return alias + z
-
-
 def swallows_errors(x, m, z):
     try:
-        return np.asarray(z) * 2
+        return np.fft.fft(x).real
     except Exception:
-        return z
+        return x
+
+
+def checks_before_it_assigns(x, m, z):
+    if (low := z < -2).any():
+        z[low] = 0
+    if not np.isfinite(x).all():
+        raise ValueError("x must be finite")
+    return z
+
+
+def solves_by_newton(x, m, z):
+    root = np.ones(len(z))
+    while np.abs(root**3 + root - z).max() > 1e-13:
+        root -= (root**3 + root - z) / (3 * root**2 + 1)
+    return root
+
+
+def loops_over_samples(x, m, z):
+    out = np.empty(len(z))
+    for i in range(len(z)):
+        out[i] = max(z[i], 0)
+    return out
+
+
+def writes_to_a_reshaped_array(x, m, z):
+    m = m * 1
+    m.reshape(len(m), 6)[z > 9, 0] = 5
+    return m
 
 
 def loops_until_done(x, m, z):
@@ -132,20 +154,120 @@ def loops_until_done(x, m, z):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (stale_alias, "after writing"),
-        (swallows_errors, "real values"),
+        (swallows_errors, "fft"),
         (loops_until_done, "branches"),
-        (lambda x, m, z: np.max([z, x[:, 0]], axis=0), "real values"),
-        (lambda x, m, z: np.array([1.0, 5.0])[(z > 0).astype(int)], "real values"),
+        (checks_before_it_assigns, "branches"),
+        (solves_by_newton, "branches"),
+        (lambda x, m, z: np.asarray(z), "real values"),
+        (loops_over_samples, "loops over"),
+        (writes_to_a_reshaped_array, "may or may not share"),
         (lambda x, m, z: np.array([math.erf(v) for v in z]), "loops over"),
-        (lambda x, m, z: np.fft.fft(x, axis=1).real, "fft"),
-        (lambda x, m, z: z * (2 if isinstance(z, np.ndarray) else 3), "same values"),
+        (lambda x, m, z: z + np.array([0.0] * len(z)), "number of samples"),
+        (lambda x, m, z: z * (2 if hasattr(z, "__dlpack__") else 3), "same values"),
     ],
 )
 def test_other_models_are_called_and_say_why(model, reason):
     result = outputs_and_expected(model)
     assert not result.fused
     assert reason in result.why_not_fused
+
+
+def rare(z):
+    return abs(z - 1) < 0.01
+
+
+def adds_through_a_list(z):
+    totals = [np.zeros(len(z)) for _ in "ab"]
+    for total in totals:
+        total += 1e4 * rare(z)
+    return z + (totals[0] + totals[1])
+
+
+def adds_through_out_and_a_column(z):
+    totals = alias = np.zeros((z.shape[0], 2))
+    column = totals[:, 1]
+    np.add(column, 1e4 * rare(z), out=column)
+    return z + alias.sum(axis=1)
+
+
+def adds_to_a_real_array(z):
+    totals = np.array([[0.0, 0.0]] * len(z))
+    column = totals[:, 1]
+    column += 1e4 * rare(z)
+    return z + totals.sum(axis=1)
+
+
+def writes_to_copies_and_views(z):
+    k = (100 * z).astype(int)
+    for other in (np.round(k), np.clip(k, None, None), k.flatten(), np.array(k), +k, k**1):
+        other[k == 113] += 1000
+    for other in (np.asarray(k, int), k.reshape(-1), np.broadcast_arrays(k, z)[0], k.real, k.T):
+        other[k == 87] += 1000
+    return k
+
+
+@pytest.mark.filterwarnings("ignore:An output has heavy tails")
+@pytest.mark.parametrize(
+    "model",
+    [
+        adds_through_a_list,
+        adds_through_out_and_a_column,
+        adds_to_a_real_array,
+        writes_to_copies_and_views,
+    ],
+)
+def test_rare_writes_reach_the_same_arrays_as_in_numpy(model):
+    result = mcxp.simulate(model, Z, 5000, keep=5000, rng=1)
+    np.testing.assert_allclose(result.samples, model(**sampled(Z, 5000, rng=1)), rtol=1e-12)
+    assert ("traced" in (result.why_not_fused or "")) == (model is adds_to_a_real_array)
+
+
+RNG = np.random.default_rng(0)
+
+
+def shifts_until_all_are_large(z, b):
+    while not (z > -2).all():
+        z = z + 1
+    return z
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (lambda z, b: z + 1000 * (RNG.random(len(z)) < 1e-3), "own random"),
+        (lambda z, b: z + 1000 * (np.random.default_rng().random(z.shape) < 1e-3), "own random"),
+        (lambda z, b: z + 1000 * (RNG.random() < 1e-9), "own random"),
+        (lambda z, b: z**2 if len(z) > 1000 else abs(z), "how many"),
+        (lambda z, b: z**2 if z.size == 10**7 else abs(z), "how many"),
+        (lambda z, b: z**2 if np.log(len(z)) > 9 else abs(z), "how many"),
+        (lambda z, b: z * (len(z) > 1), "how many"),
+        (lambda z, b: z / min(z.shape[0], 50), "how many"),
+        (lambda z, b: z + (np.arange(len(z)) % 100 == 99), "position"),
+        (lambda z, b: z + (np.arange(1, len(z) + 1) % 1000 == 0), "position"),
+        (lambda z, b: z + np.max([z - 3, 0 * z]), "the max over all"),
+        (lambda z, b: z + 1e-9 * float(np.array([z, b]).min()), "the min over all"),
+        (lambda z, b: z + 1000 if b.any() else z, "branches on all"),
+        (lambda z, b: z if np.all(b == 0) else z + 1000, "branches on all"),
+        (lambda z, b: z / 2 if z.max() > 7 else z, "branches on all"),
+        (lambda z, b: z / 2 if np.count_nonzero(b) >= 3 else z, "branches on all"),
+        (shifts_until_all_are_large, "branches on all"),
+        (lambda z, b: z - math.sqrt(z.var()), "mean over all"),
+        (lambda z, b: z[z > 2], r"np.where\(x > 2, x, 0\)"),
+    ],
+)
+def test_dependence_on_the_batch_is_refused_before_any_sample(model, cause):
+    with pytest.raises(mcxp.ModelError, match=cause):
+        mcxp.simulate(model, Z | {"b": mcxp.Bernoulli(1e-9)}, 10, rng=1)
+
+
+def test_mixing_at_the_last_point_of_a_sweep_is_refused():
+    with pytest.raises(mcxp.ModelError, match="branches on all"):
+        mcxp.simulate(lambda z, k: z + k if (z > 9).any() else z, Z, 10, sweep={"k": [0, 1]})
+
+
+def test_an_integrand_that_indexes_samples_is_told_how_to_index_coordinates():
+    with pytest.raises(mcxp.ModelError, match=r"x\[:, 0\] \* x\[:, 1\]"):
+        mcxp.integrate(lambda x: x[0] * x[1], [0, 0], [1, 1])
 
 
 def test_called_models_get_the_backends_arrays(backend):
@@ -174,10 +296,15 @@ def test_closures_are_read_on_every_call_and_compile_once():
     assert set(cache._kernels) == before
 
 
-def test_a_traced_model_is_called_a_few_times_whatever_n_is():
-    calls = []
-    mcxp.simulate(lambda z: calls.append(1) or z, Z, 10**7, rng=1)
-    assert len(calls) <= 3
+def test_a_traced_model_is_called_on_few_real_samples():
+    rows = []
+
+    def model(z):
+        rows.append(len(z) if type(z) is np.ndarray else 0)
+        return z
+
+    assert "traced" not in (mcxp.simulate(model, Z, 10**7, rng=1).why_not_fused or "")
+    assert sum(rows) < 10**5
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, untraceable])
