@@ -3,6 +3,8 @@
 A number y is summed as the powers of d = (y - shift) · scale. The shift is near the outputs, so
 nothing cancels; the scale is a power of two, so fourth powers neither overflow nor vanish. A
 Boolean is only counted. When non-finite outputs are omitted, the others are counted too.
+
+Under a sampler's weights w, the number is w · y, and w · y² is summed as well for y's own spread.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ import numpy as np
 
 from .._fusion import F64, I64, Host, Node, Traced, kernel, tnp
 from .._stats import intervals
+from .._stats.copies import by_copy, over_copies
 from .._stats.intervals import Summary
 from .._stats.outputs import Output
 from .base import at_point
@@ -42,6 +45,8 @@ class Moments:
     scale: Host
     omit: bool
     factor: float = 1.0  # by which every estimate is multiplied
+    weighted: bool = False
+    continuous: tuple[bool, ...] = ()  # for each result, whether it is known to have no jumps
     layout, stretch = "moments", 1
 
     @classmethod
@@ -58,14 +63,21 @@ class Moments:
         scale = _scale_for(np.where(reach > 0, reach, abs(shift)))
         return cls(tuple(outputs), shift, scale, omit, factor)
 
+    def under_weights(self) -> Moments:
+        """Weighted outputs are all numbers, and nowhere near the typical ones."""
+        numbers = (o._replace(boolean=False, binary=False, constant=False) for o in self.results)
+        scale = np.minimum(self.scale, _scale_for(abs(self.shift)))
+        shift = np.zeros_like(self.shift)
+        return replace(self, results=tuple(numbers), shift=shift, scale=scale, weighted=True)
+
     @property
     def width(self) -> int:
-        return width_for(self.results, self.omit)
+        return width_for(self.results, self.omit + self.weighted)
 
     def _places(self) -> list[_Place]:
         places, element, slot = [], 0, 0
         for output in self.results:
-            count = width_for([output], self.omit)
+            count = width_for([output], self.omit + self.weighted)
             places.append(
                 _Place(output, slice(element, element + output.size), slice(slot, slot + count))
             )
@@ -81,7 +93,8 @@ class Moments:
                 nodes.append(kernel.total(kernel.live(y.astype(I64))))
                 continue
             scale, shift = self.scale[:, elements], self.shift[:, elements]
-            y = y.astype(F64) if weight is None else y.astype(F64) * weight
+            own = y.astype(F64)
+            y = own if weight is None else own * weight
             d = y.op("muladd", at_point(scale, point), at_point(-shift * scale, point))
             d = kernel.live(tnp.where(tnp.isfinite(y), d, 0.0) if self.omit else d)
             square = d * d
@@ -89,22 +102,55 @@ class Moments:
             nodes += [kernel.total(square, d), kernel.total(square, square)]
             if self.omit:
                 nodes.append(kernel.total(kernel.live(tnp.isfinite(y).astype(I64))))
+            if self.weighted:
+                own = tnp.where(tnp.isfinite(y), own, 0.0) if self.omit else own
+                nodes.append(kernel.total(d, kernel.live(own * at_point(scale, point))))
         return nodes
 
-    def summarise(self, n: Host | int, sums: Host, confidence_level: float) -> list[Summary]:
+    def summarise(
+        self, n: Host | int, sums: Host, confidence_level: float, copies: int = 1
+    ) -> list[Summary]:
         summaries = []
         with np.errstate(all="ignore"):
-            for place in self._places():
+            for k, place in enumerate(self._places()):
                 terms = place.terms(sums)
-                count = terms[4] if len(terms) == 5 else np.zeros_like(terms[0]) + n
-                if place.output.boolean:
-                    summary = intervals.probability(count, terms[0], confidence_level)
+                if copies == 1:
+                    summary = self._pooled(place, n, terms, confidence_level)
                 else:
-                    summary = self._number(place, count, terms[:4], confidence_level)
+                    terms = by_copy(terms, copies)
+                    summary = self._pooled(place, n * copies, terms.sum(axis=0), confidence_level)
+                    summary = self._over_copies(k, place, summary, terms, confidence_level)
+                if self.weighted:
+                    last = (terms if copies == 1 else terms.sum(axis=0))[-1]
+                    square = last / summary.n / self.scale[:, place.elements] ** 2
+                    spread = np.sqrt(np.maximum(square - summary.value**2, 0))
+                    summary = summary._replace(spread=spread)
                 if place.output.constant or not self.factor:
                     summary = summary._replace(low=summary.value, high=summary.value)
                 summaries.append(summary.times(self.factor))
         return summaries
+
+    def _pooled(self, place: _Place, n: Host | int, terms: Host, level: float) -> Summary:
+        """As if the samples were independent."""
+        count = terms[4] if self.omit and len(terms) > 1 else np.zeros_like(terms[0]) + n
+        if place.output.boolean:
+            return intervals.probability(count, terms[0], level)
+        return self._number(place, count, terms[:4], level)
+
+    def _over_copies(
+        self, k: int, place: _Place, pooled: Summary, terms: Host, level: float
+    ) -> Summary:
+        """From `terms` with the axes (copy, term, ...)."""
+        first, each = terms[:, 0], pooled.n / len(terms)
+        if place.output.boolean:
+            return over_copies(pooled, first / each, level)
+        if self.omit:  # the mean is a ratio of sums
+            first = first - terms[:, 4] * first.sum(axis=0) / pooled.n
+        scale = self.scale[:, place.elements]
+        # The farthest sample's fourth power sets its copy's sum apart from the others'.
+        largest = np.ptp(terms[:, 3], axis=0) ** 0.25 / scale
+        continuous = bool(self.continuous) and self.continuous[k] and not self.omit
+        return over_copies(pooled, first / each / scale, level, largest, continuous)
 
     def _number(self, place: _Place, n: Host, powers: Host, confidence_level: float) -> Summary:
         """A number that has been only 0 or 1 is a probability."""
@@ -164,8 +210,9 @@ class Moments:
         return True
 
 
-def width_for(outputs: Sequence[Output], omit: bool) -> int:
-    return sum((1 if output.boolean else 4 + omit) * output.size for output in outputs)
+def width_for(outputs: Sequence[Output], further: int) -> int:
+    """A number has `further` sums after its four powers."""
+    return sum((1 if output.boolean else 4 + further) * output.size for output in outputs)
 
 
 def _scale_for(size: Host) -> Host:

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .._random.samplers import Sampler
 from .question import Question
 from .running import Call
 
+#: A method may run pilots, whose evaluations must leave room within ``call.options.limit``.
+SAMPLERS: dict[str, Callable[[Call, Question], Sampler]] = {
+    "mc": lambda call, question: call.independent,
+}
+
 
 def sampler_for(call: Call, question: Question) -> Sampler:
-    return call.independent
+    return SAMPLERS[call.options.method](call, question)

@@ -14,11 +14,13 @@ from .._run.placement import Placement
 from .._stats.stopping import Tolerance
 
 DEFAULT_N = 10**6
+METHODS = ("mc", "sobol", "importance", "vegas", "auto")
 
 
 class RunOptions(TypedDict, total=False):
     """The keywords shared by `pi`, `simulate`, `integrate` and `plan`."""
 
+    method: str
     atol: float | None
     rtol: float | None
     confidence_level: float
@@ -50,6 +52,7 @@ class Options:
     saved: Saved | None
     progress: bool | None
     omit: bool
+    method: str
     started: float = field(default_factory=time.perf_counter)
 
     @property
@@ -69,6 +72,7 @@ class Options:
         def optional(name: str, checked: Any, *args: Any) -> Any:
             return None if (value := given.get(name)) is None else checked(name, value, *args)
 
+        method = check.option("method", given.get("method", "mc"), METHODS)
         level = check.fraction("confidence_level", given.get("confidence_level", 0.95))
         tolerance = Tolerance.of(given.get("atol"), given.get("rtol"), level)
         replicates, max_n = (
@@ -87,7 +91,7 @@ class Options:
         seed = saved.seed if saved and given.get("rng") is None else seed_from(given.get("rng"))
         return cls(
             limit, tolerance, level, replicates, min(keep, limit), max_time, seed, placement,
-            checkpoint, saved, progress, omit,
+            checkpoint, saved, progress, omit, method,
         )  # fmt: skip
 
 

@@ -21,10 +21,12 @@ from .._run.follow import State
 from .._run.progress import Interrupted
 from .._run.run import Run, history
 from .._run.tally import Tally
+from .._stats.copies import by_copy
 from .._stats.estimate import Estimate, History
+from .._stats.intervals import Summary
 from .._stats.outputs import Output
 from .._stats.result import ConfidenceInterval, by_name, frozen
-from .._stats.verdict import verdict
+from .._stats.verdict import Verdict, verdict
 from .running import Call
 
 
@@ -42,7 +44,8 @@ def report(call: Call, state: State) -> Any:
 
 def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
     """The result, and the first warning that any of it calls for."""
-    options, run, n, ended = call.options, state.run, state.tally.n, state.ended or "limit"
+    options, run, ended = call.options, state.run, state.ended or "limit"
+    n, sampler = run.drawn(state.tally), run.sampler
     model, level = run.prepared.model, options.confidence_level
     summaries = run.summaries(state.tally, level)
     if any((summary.n == 0).any() for summary in summaries):
@@ -58,7 +61,15 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
     for k, (output, summary) in enumerate(zip(run.accumulator.results, summaries, strict=True)):
         shape = leading + output.shape
         shaped = partial(_shaped, shape)
-        judged = verdict(summary, n, ended, options.tolerance, partial(_naming, model, output))
+        judged = verdict(
+            summary, state.n, ended, options.tolerance, partial(_naming, model, output)
+        )
+        if sampler.not_found and ended != "interrupted" and not summary.value.any():
+            own = [o for o in run.prepared.outputs if o.name == output.name]
+            probability = any(o.boolean or o.binary for o in own)
+            summary = _bounded(summary, sampler.not_found.bound * call.factor, probability)
+            warning = say(sampler.not_found.warning)
+            judged = Verdict("no_variation", np.zeros_like(judged.sound), warning)
         warnings.append(judged.warning)
         results.append(
             Estimate(
@@ -71,8 +82,8 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
                 fused=run.pool.why_not_fused is None,
                 why_not_fused=run.pool.why_not_fused,
                 seconds=time.perf_counter() - options.started,
-                n=n,
-                sd=shaped(summary.sd),
+                n=state.n,
+                sd=shaped(summary.sd if summary.spread is None else summary.spread),
                 converged=judged.warning is None,
                 converged_at=frozen(
                     np.broadcast_to(judged.sound.reshape(swept + output.shape), shape)
@@ -85,11 +96,21 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
                 samples=frozen(kept[k].reshape(*leading, -1, *output.shape)) if kept else None,
                 _histogram=run.accumulator.histogram(k, state.tally.sums[-1], shape),
                 _tolerance=options.tolerance,
-                _history=_HistoryOf(run.accumulator, tally, level, k, shape),
+                _history=_HistoryOf(
+                    run.accumulator, tally, sampler.copies, sampler.spent, level, k, shape
+                ),
             )
         )
     names = [output.name for output in run.accumulator.results]
     return by_name(names, results), next(filter(None, warnings), None)
+
+
+def _bounded(summary: Summary, bound: float, probability: bool) -> Summary:
+    """A probability that was never met lies between 0 and a method's `bound`."""
+    if not probability:
+        return summary
+    low, high = (np.full_like(summary.value, end) for end in sorted([0.0, bound]))
+    return summary._replace(low=low, high=high)
 
 
 def _shaped(shape: tuple[int, ...], x: Host) -> Any:
@@ -120,14 +141,18 @@ class _HistoryOf:
 
     accumulator: Accumulator
     tally: Tally
+    copies: int
+    spent: int
     confidence_level: float
     result: int
     shape: tuple[int, ...]
 
     def __call__(self) -> History:
-        summary = history(self.accumulator, self.tally, self.confidence_level)[self.result]
+        summaries = history(self.accumulator, self.tally, self.confidence_level, self.copies)
+        summary, n = summaries[self.result], self.spent + np.array(self.tally.counts) * self.copies
+        n[-1] += self.tally.extra
         curves = (x.reshape(-1, *self.shape) for x in (summary.value, summary.low, summary.high))
-        return History(frozen(np.array(self.tally.counts)), *map(frozen, curves))
+        return History(frozen(n), *map(frozen, curves))
 
 
 def _labels(values: list[Any]) -> Host:
@@ -142,16 +167,25 @@ def _kept(run: Run, count: int, factor: float) -> list[Host]:
     """
     if not count:
         return []
-    missing = min([count, *(piece.task.start for piece in run.kept)])
-    again = run.pieces(Task(0, missing, range(run.replicates))) if missing else ()
+    copies, each = run.sampler.copies, -(-count // run.sampler.copies)
+    missing = min([each, *(piece.task.start for piece in run.kept)])
+    if max([0, *(piece.task.stop for piece in run.kept)]) < each:
+        missing = each
+    again = run.pieces(Task(0, missing, range(run.sets))) if missing else ()
     arrays: list[Host] = []
     for (start, stop, groups), point, values, _ in itertools.chain(run.kept, again):
         for k, (output, y) in enumerate(zip(run.prepared.outputs, values, strict=True)):
             y = y if factor == 1 else y * factor
             if k == len(arrays):
-                shape = (run.replicates, run.prepared.model.points, count, output.size)
+                shape = (run.sets, run.prepared.model.points, each, output.size)
                 arrays.append(np.empty(shape, y.dtype))
             arrays[k] = arrays[k].astype(np.result_type(arrays[k], y), copy=False)
-            rows = y.reshape(len(groups), -1, output.size)[:, : max(count - start, 0)]
+            rows = y.reshape(len(groups), -1, output.size)[:, : max(each - start, 0)]
             arrays[k][groups.start : groups.stop, point, start:stop] = rows
-    return arrays
+    return [_in_turn(x, copies)[:, :, :count] for x in arrays]
+
+
+def _in_turn(x: Host, copies: int) -> Host:
+    """(replicate, point, sample, element), where samples come from each copy in turn."""
+    mixed = np.moveaxis(by_copy(x, copies, 0), 0, 3)
+    return mixed.reshape(*mixed.shape[:2], -1, x.shape[-1])

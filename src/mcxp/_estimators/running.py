@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .. import _checks as check
 from .._accumulate.base import Accumulator
-from .._accumulate.moments import width_for
+from .._accumulate.moments import Moments, width_for
 from .._messages import arg, say
 from .._model.identity import Source
 from .._model.model import Model
@@ -59,8 +59,16 @@ class Call:
 
     def run(self, sampler: Sampler, accumulator: Accumulator) -> Run:
         options = self.options
-        copies = options.replicates or 1
-        return Run(self.prepared, sampler, accumulator, options.placement, copies, options.keep)
+        sets = options.replicates or 1
+        return Run(self.prepared, sampler, accumulator, options.placement, sets, options.keep)
+
+    def moments(self, sampler: Sampler) -> Moments:
+        """The accumulator for the outputs' means on a sampler's points."""
+        prepared = self.prepared
+        sums = Moments.around(prepared.outputs, prepared.typical, self.options.omit, self.factor)
+        if sampler.stream(prepared.model.dtype).weight() is not None:
+            return sums.under_weights()
+        return sums
 
     @property
     def goal(self) -> Goal:
@@ -78,7 +86,7 @@ class Call:
         if self.remedy:
             watchers += [Audit(start.n), Finite(options.seed, self.remedy)]
         if final:
-            watchers.append(_Progress(options, start.n))
+            watchers.append(_Progress(options, State(run, start).n))
         return follow(run, goal, watchers, start)
 
 
@@ -93,7 +101,8 @@ class _Progress(Watcher):
             return f"{display.rounded(value, half)} ± {display.rounded(half, half)}"
 
         if not state.ended:
-            self.bar.update(state.tally.n, state.expected, estimate)
+            sampler = state.run.sampler
+            self.bar.update(state.n, sampler.spent + state.expected * sampler.copies, estimate)
 
     def close(self) -> None:
         self.bar.close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from .._accumulate.base import Accumulator
 from .._backends import Backend
@@ -24,6 +24,8 @@ class Piece(NamedTuple):
 
 class Summing(Work, Protocol):
     """Bound to a device, it gives a task's sums (job, group, point and sum) and some pieces."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @property
     def cuts(self) -> Cuts: ...

@@ -8,7 +8,6 @@ from .._backends import to_host
 from .._checks import ModelError, show
 from .._model.drawing import Drawn
 from .._model.jobs import Task
-from .._stats.intervals import FIRST_CHECK
 from .follow import State, Watcher
 from .run import Run
 
@@ -20,7 +19,7 @@ class Finite(Watcher):
 
     def see(self, state: State) -> Run | None:
         run, spoilt = state.run, state.spoilt
-        if spoilt is None and not state.ended and state.tally.n < FIRST_CHECK:
+        if spoilt is None and not state.ended and state.tally.n < run.ladder.first_check:
             return None
         sums = (spoilt or state.tally).sums[-1]
         if spoilt:

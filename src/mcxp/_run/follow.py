@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._stats.intervals import FIRST_CHECK
 from .._stats.stopping import Rule
-from .ladder import CHECKED, places_of, rung_from
+from .ladder import places_of
 from .run import Run, history
 from .tally import Tally
 
 
 class Goal(NamedTuple):
-    """`limit` samples, unless the `rule` is settled or the clock reaches `deadline` first."""
+    """`limit` samples, unless the `rule` is settled or the clock reaches `deadline` first.
+
+    The limit counts the samples of all a sampler's copies, and those that it has spent on pilots.
+    """
 
     limit: int
     rule: Rule | None = None
@@ -37,6 +39,11 @@ class State(NamedTuple):
     expected: float = 0
     spoilt: Tally | None = None
 
+    @property
+    def n(self) -> int:
+        """The model's evaluations for each replicate, as a goal and a result count them."""
+        return self.run.sampler.spent + self.run.drawn(self.tally)
+
 
 class Watcher:
     """It sees each state of a run, and may raise, or give another run to start again with."""
@@ -50,6 +57,21 @@ class Watcher:
 
 def follow(run: Run, goal: Goal, watchers: Sequence[Watcher], start: Tally | None = None) -> State:
     """The state in which the run ends, also on Ctrl-C. A watcher must deal with spoilt sums."""
+    sampler, limit = run.sampler, goal.limit - run.sampler.spent
+    if sampler.not_found and goal.rule:
+        limit = min(limit, sampler.not_found.samples)
+    each, extra = divmod(max(limit, sampler.copies), sampler.copies)
+    state = _follow(run, goal._replace(limit=each), watchers, start)
+    if not extra or state.ended != "limit":
+        return state
+    topped = state.run.topped(state.tally, extra)
+    if np.isfinite(topped.sums[-1]).all():
+        return state._replace(tally=topped)
+    return _follow(state.run, goal._replace(limit=each + 1), watchers, None)  # they find the cause
+
+
+def _follow(run: Run, goal: Goal, watchers: Sequence[Watcher], start: Tally | None) -> State:
+    """From here on, the goal's limit is for one copy."""
     state = State(run, (start or run.empty).until(goal.limit))
     with ExitStack() as stack:
         for watcher in watchers:
@@ -89,16 +111,17 @@ def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
     """The state at the first new rung where the rule lets the run stop, or else at the end."""
     spoilt = None if np.isfinite(tally.sums[-1]).all() else tally
     tally = tally.until(tally.n - 1) if spoilt else tally
-    if goal.rule and (rungs := places_of(CHECKED[seen < CHECKED], np.array(tally.counts))).size:
+    checked, first = run.ladder.checked(), run.ladder.first_check
+    if goal.rule and (rungs := places_of(checked[seen < checked], np.array(tally.counts))).size:
         looks = tally.at(rungs.tolist())
-        summaries = history(run.accumulator, looks, goal.rule.confidence_level)
+        summaries = history(run.accumulator, looks, goal.rule.confidence_level, run.sampler.copies)
         settled = np.all([goal.rule.settled(s).all(axis=(1, 2, 3)) for s in summaries], axis=0)
         if settled.any():
             return State(run, tally.until(looks.counts[settled.argmax()]), "settled")
     if tally.n == goal.limit:
         return State(run, tally, "limit")
-    expected: float = FIRST_CHECK if goal.rule else goal.limit
-    if goal.rule and tally.n >= FIRST_CHECK:
+    expected: float = first if goal.rule else goal.limit
+    if goal.rule and tally.n >= first:
         expected = goal.rule.needed(run.summaries(tally, goal.rule.confidence_level), tally.n)
     return State(run, tally, None, min(max(expected, tally.n + 1), goal.limit), spoilt)
 
@@ -107,5 +130,6 @@ def _horizon(state: State, goal: Goal) -> int:
     """Tasks may run ahead as far as the run is likely to go."""
     if goal.rule is None:
         return goal.limit
-    n = state.tally.n
-    return min(rung_from(max(min(state.expected, 64 * n), n + 1, FIRST_CHECK)), goal.limit)
+    n, ladder = state.tally.n, state.run.ladder
+    ahead = max(min(state.expected, 64 * n), n + 1, ladder.first_check)
+    return min(ladder.rung_from(ahead), goal.limit)

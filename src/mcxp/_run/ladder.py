@@ -1,7 +1,8 @@
 """Where a run is cut. Boundaries are fixed, and sums are added in order, so no bit can change.
 
 A run's samples are cut at every multiple of its chunk size and at every rung of one ladder. The
-rungs are where history is recorded and, from `FIRST_CHECK` on, where a tolerance is checked.
+rungs are where history is recorded and, from `FIRST_CHECK` on, where a tolerance is checked. A
+sampler with several copies brings its own rungs, which count the samples of one copy.
 """
 
 from __future__ import annotations
@@ -27,7 +28,33 @@ def _rungs() -> Host:
 
 
 RUNGS = _rungs()
-CHECKED = RUNGS[RUNGS >= FIRST_CHECK]
+
+
+class Ladder(NamedTuple):
+    """A sampler's `looks` and `copies`."""
+
+    looks: tuple[int, ...] | None = None
+    copies: int = 1
+
+    @property
+    def first_check(self) -> int:
+        return -(-FIRST_CHECK // self.copies)
+
+    def rungs(self) -> Host:
+        return RUNGS if self.looks is None else _as_array(self.looks)
+
+    def checked(self) -> Host:
+        rungs = self.rungs()
+        return rungs[rungs.searchsorted(self.first_check) :]
+
+    def rung_from(self, n: float) -> int:
+        """The first rung that is at least `n`."""
+        rungs = self.rungs()
+        return int(rungs[min(int(rungs.searchsorted(n)), len(rungs) - 1)])
+
+
+_as_array = lru_cache(maxsize=8)(np.array)
+rung_from = Ladder().rung_from
 
 
 def places_of(rungs: Host, counts: Host) -> Host:
@@ -36,27 +63,23 @@ def places_of(rungs: Host, counts: Host) -> Host:
     return places[counts[places] == rungs]
 
 
-def rung_from(n: float) -> int:
-    """The first rung that is at least `n`."""
-    return int(RUNGS[min(int(np.searchsorted(RUNGS, n)), len(RUNGS) - 1)])
-
-
 class Cuts(NamedTuple):
     """A run's boundaries. To bound memory, history has only every `stride`-th rung."""
 
     chunk: int
     stride: int
+    ladder: Ladder = Ladder()
 
     @classmethod
     def of(cls, chunk: int, sums: int) -> Cuts:
         return cls(chunk, -(-300 * sums // 2**21))
 
     def recorded(self) -> Host:
-        return RUNGS[self.stride - 1 :: self.stride]
+        return self.ladder.rungs()[self.stride - 1 :: self.stride]
 
     def looks(self) -> Host:
         """The rungs at which a run is recorded or checked."""
-        return _looks(self.stride)
+        return _looks(self.stride, self.ladder)
 
     def is_edge(self, n: int) -> bool:
         return n in self.edges(n - 1, n + 1)
@@ -70,9 +93,9 @@ class Cuts(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _looks(stride: int) -> Host:
-    recorded = Cuts(1, stride).recorded()
-    return np.append(recorded[recorded < FIRST_CHECK], CHECKED)
+def _looks(stride: int, ladder: Ladder) -> Host:
+    recorded = Cuts(1, stride, ladder).recorded()
+    return np.append(recorded[recorded < ladder.first_check], ladder.checked())
 
 
 @lru_cache(maxsize=64)

@@ -17,8 +17,9 @@ from .._model.prepared import Prepared, as_called
 from .._random.samplers import Sampler
 from .._stats.intervals import Summary
 from .called import Called
-from .evaluation import Evaluation, Piece
+from .evaluation import Evaluation, Piece, Summing
 from .fused import Fused
+from .ladder import Ladder
 from .placement import Placement
 from .pool import Bound
 from .tally import Tally
@@ -39,10 +40,15 @@ class Run:
     ) -> None:
         self.prepared, self.sampler, self.accumulator = prepared, sampler, accumulator
         self.placement, self.replicates, self.keep = placement, replicates, keep
+        self.sets = replicates * sampler.copies  # of points, each with sums of its own
+        self.ladder = Ladder(sampler.looks, sampler.copies)
         self.evaluation = evaluation(prepared, sampler)
-        self.work = self.evaluation.summing(accumulator, placement.devices[0], replicates, keep)
+        work = self.evaluation.summing(
+            accumulator, placement.devices[0], self.sets, -(-keep // sampler.copies)
+        )
+        self.work: Summing = replace(work, cuts=work.cuts._replace(ladder=self.ladder))
         self.pool = placement.pool(self.work)
-        self.empty = Tally.empty((replicates, prepared.model.points, accumulator.width))
+        self.empty = Tally.empty((self.sets, prepared.model.points, accumulator.width))
         self.kept: list[Piece] = []  # outputs that came back with the sums
 
     def adding(self, accumulator: Accumulator) -> Run:
@@ -61,7 +67,7 @@ class Run:
 
     def tasks(self, start: int, limit: int) -> Tasks:
         slices = self.work.slices
-        groups, width = self.replicates * slices.number, slices.size * self.accumulator.width
+        groups, width = self.sets * slices.number, slices.size * self.accumulator.width
         return Tasks(self.work.cuts, groups, width, start, limit)
 
     def advance(self, tally: Tally, tasks: Tasks) -> Generator[Tally, None, None]:
@@ -106,18 +112,40 @@ class Run:
         with np.errstate(all="ignore"):
             return sum(parts, self.empty.sums[0][0])
 
+    def topped(self, tally: Tally, extra: int) -> Tally:
+        """With one more sample in the first `extra` copies of each replicate."""
+        n, number, sums = tally.n, self.work.slices.number, tally.sums[-1].copy()
+        start = n - n % 4  # jobs begin with a whole row
+
+        def added(stop: int, first: int) -> Host | int:
+            task = Task(start, stop, range(first * number, (first + extra) * number))
+            return self._by_point(self._local(task)[0]).sum(axis=0) if stop > start else 0
+
+        with np.errstate(all="ignore"):
+            for first in range(0, self.sets, self.sampler.copies):
+                sums[first : first + extra] += added(n + 1, first) - added(n, first)
+        return Tally(tally.counts, (*tally.sums[:-1], sums), extra)
+
+    def drawn(self, tally: Tally) -> int:
+        """The samples in each replicate's sums."""
+        return tally.n * self.sampler.copies + tally.extra
+
     def pieces(self, task: Task) -> Iterator[Piece]:
         return self.evaluation.pieces(self.placement.local, task)
 
     def summaries(self, tally: Tally, confidence_level: float) -> list[Summary]:
         """The estimates (replicate, point, element) as they now stand."""
-        return self.accumulator.summarise(tally.n, tally.sums[-1], confidence_level)
+        copies = self.sampler.copies
+        n: Any = tally.n + tally.extra / copies if tally.extra else tally.n
+        return self.accumulator.summarise(n, tally.sums[-1], confidence_level, copies)
 
 
-def history(accumulator: Accumulator, tally: Tally, confidence_level: float) -> list[Summary]:
+def history(
+    accumulator: Accumulator, tally: Tally, confidence_level: float, copies: int = 1
+) -> list[Summary]:
     """The estimates (count, replicate, point, element) at each of a tally's counts."""
-    n = np.array(tally.counts)[:, None, None, None]
-    return accumulator.summarise(n, np.stack(tally.sums), confidence_level)
+    n = np.array([*tally.counts[:-1], tally.n + tally.extra / copies])[:, None, None, None]
+    return accumulator.summarise(n, np.stack(tally.sums), confidence_level, copies)
 
 
 def evaluation(prepared: Prepared, sampler: Sampler) -> Evaluation:

@@ -15,11 +15,14 @@ class Tally(NamedTuple):
     """Sums of the first n samples, for rising n: at some rungs and, last, as they now stand.
 
     Each array has the axes (replicate, point, sum). A tally is replaced, never changed, so that
-    Ctrl-C cannot leave one half updated.
+    Ctrl-C cannot leave one half updated. With a sampler's copies, n counts the samples of one copy
+    and the first axis has each replicate's copies in turn. The first `extra` copies of each then
+    have one more sample in the last sums.
     """
 
     counts: tuple[int, ...]
     sums: tuple[Host, ...]
+    extra: int = 0
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> Tally:
@@ -41,7 +44,9 @@ class Tally(NamedTuple):
         return self.at(kept)
 
     def at(self, places: list[int]) -> Tally:
-        return Tally(tuple(self.counts[k] for k in places), tuple(self.sums[k] for k in places))
+        counts = tuple(self.counts[k] for k in places)
+        sums = tuple(self.sums[k] for k in places)
+        return Tally(counts, sums, self.extra * (counts[-1] == self.n))
 
     def until(self, n: int) -> Tally:
         """The latest state that has at most `n` samples."""

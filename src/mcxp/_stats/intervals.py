@@ -16,7 +16,12 @@ MAX_TAIL_WEIGHT, WIDENING = 0.008, 50.0
 
 
 class Summary(NamedTuple):
-    """Arrays of one shape. ``tail_weight`` is h. ``exact`` marks a probability, whose h is 0."""
+    """Arrays of one shape. ``tail_weight`` is h. ``exact`` marks a probability, whose h is 0.
+
+    The standard error is ``sd / √n``. Unless the points are independent and unweighted, that makes
+    ``sd`` differ from the output's own, which is then ``spread``. Where errors are counted over
+    copies, the interval narrows about as n to the power of minus ``rate``.
+    """
 
     n: Host
     value: Host
@@ -25,6 +30,8 @@ class Summary(NamedTuple):
     high: Host
     tail_weight: Host
     exact: Host
+    spread: Host | None = None
+    rate: Host | None = None
 
     def times(self, factor: float) -> Summary:
         if factor == 1:
@@ -35,11 +42,15 @@ class Summary(NamedTuple):
             sd=abs(factor) * self.sd,
             low=factor * low,
             high=factor * high,
+            spread=None if self.spread is None else abs(factor) * self.spread,
         )
 
     def where(self, chosen: Host, other: Summary) -> Summary:
         """This summary where `chosen` holds, and `other` elsewhere."""
-        return Summary(*(np.where(chosen, a, b) for a, b in zip(self, other, strict=True)))
+        pairs = zip(self._fields, self, other, strict=True)
+        return self._replace(
+            **{k: np.where(chosen, a, b) for k, a, b in pairs if a is not None and b is not None}
+        )
 
     @property
     def half_width(self) -> Host:

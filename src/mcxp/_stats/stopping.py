@@ -85,10 +85,16 @@ class Tolerance:
                 np.nan_to_num(self._needed(s) * n / s.n, nan=math.inf, posinf=math.inf)
                 for s in summaries
             ]
-        return max(FIRST_CHECK, *(float(x.max()) for x in each))
+        # Where errors are counted over copies, `n` may be that of one copy.
+        least = FIRST_CHECK if summaries[0].rate is None else n
+        return max(least, *(float(x.max()) for x in each))
 
     def _needed(self, summary: Summary) -> Host:
         z, bound = critical(self.confidence_level), self.bound(summary.value)
+        if summary.rate is not None:
+            n = summary.n * (summary.half_width / bound) ** (1 / summary.rate)
+            n = np.maximum(n, summary.tail_weight * summary.n / MAX_TAIL_WEIGHT)
+            return np.where(unvaried(summary), patience(summary), n)
         plain = np.where(summary.sd > 0, (z * summary.sd / bound) ** 2, 0.0)
         # The exact interval is wider than the normal one by a term in 1 / n.
         excess = summary.n * summary.half_width - z * summary.sd * np.sqrt(summary.n)

@@ -2,18 +2,47 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..._fusion import DType
 from ..stream import Stream
 
+_BALANCED = (4, *(size << k for k in range(50) for size in (8, 12)))
 
-class Sampler(Protocol):
-    """A small picklable value, which workers turn into kernels."""
+
+class NotFound(NamedTuple):
+    """A method's search met no event, whose probability is then at most `bound`.
+
+    A run with a tolerance stops after `samples` more. If it meets none either, `warning` is given.
+    """
+
+    warning: str
+    bound: float
+    samples: int = 2**16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sampler(ABC):
+    """A small picklable value, which workers turn into kernels.
+
+    ``method`` is its name in results and checkpoints. ``spent`` evaluations of the model went into
+    making it, and count towards a run's n. A run has ``copies`` independent sets of points for each
+    replicate. If there are several, the points of one depend on each other, so errors are counted
+    over copies. A job's replicate word then holds replicate · copies + copy.
+    """
+
+    method: str
+    spent: int = 0
+    copies: int = 1
+    not_found: NotFound | None = None
 
     @property
-    def method(self) -> str:
-        """Its name in results and checkpoints."""
+    def looks(self) -> tuple[int, ...] | None:
+        """The rising sizes of a copy at which a run is looked at, or None if any will do."""
+        return _BALANCED if self.copies > 1 else None
 
+    @abstractmethod
     def stream(self, dtype: DType) -> Stream:
         """The traced coordinates of a row's points. Inputs pick theirs by name and shape."""

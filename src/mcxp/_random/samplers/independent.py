@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..._fusion import DType
 from ..stream import Stream
+from .base import Sampler
 
 
 @dataclass(frozen=True)
-class Independent:
+class Independent(Sampler):
     seed: int
-    method = "mc"
+    method: str = field(default="mc", kw_only=True)
 
     def stream(self, dtype: DType) -> Stream:
         return Stream(self.seed, "", (), dtype)
