@@ -58,8 +58,8 @@ def pi(n: float | None = None, **run: Unpack[RunOptions]) -> Estimate:
     ----------
     n : int, optional
         The number of points. Give this or a tolerance; with neither, it is 10**6.
-    method, atol, rtol, confidence_level, replicates, keep, max_n, max_time, rng, backend, workers, \
-executor, checkpoint, progress
+    method, atol, rtol, confidence_level, replicates, keep, max_n, max_time, rng, backend, \
+workers, executor, checkpoint, progress
         As for `simulate`.
 
     Returns
