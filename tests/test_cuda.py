@@ -18,7 +18,7 @@ from support import Z, assert_same_bits, european_call, on_kernel, sampled, untr
 
 import mcxp
 from mcxp._backends import choose, cupy, to_host
-from mcxp._bootstrap import indices
+from mcxp._bootstrap.resamplers import indices
 from mcxp._fusion import F32, I64, U64, Program, kernel
 from mcxp._fusion.ops import OPS
 from mcxp._random.philox import philox

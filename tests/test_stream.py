@@ -10,8 +10,8 @@ from support import U, on_kernel, sampled
 
 import mcxp
 from mcxp._backends import HOST, choose, to_host
-from mcxp._bootstrap.design import Urns
-from mcxp._bootstrap.indices import Units
+from mcxp._bootstrap.data import Urns
+from mcxp._bootstrap.resamplers.indices import Units
 from mcxp._fusion import F32, Program, kernel
 from mcxp._random.philox import philox
 from mcxp._random.stream import Stream, check_apart, stream_of

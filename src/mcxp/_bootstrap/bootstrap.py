@@ -2,113 +2,28 @@
 
 from __future__ import annotations
 
-import math
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .. import _checks as check
-from .._fusion import Array
-from .._random.stream import seed_from
+from .._backends import Backend
 from .._run.placement import Placement
-from .._run.pool import Pool
-from .._run.progress import Bar, Interrupted
-from .._stats import display
-from .._stats.result import by_name, frozen
-from .choice import Choice, choose
-from .data import explained, samples, source
-from .intervals import ALTERNATIVES, METHODS, Replicates, Studentized
-from .jackknife import jackknife
-from .result import BootstrapResult, ends
-from .shortcut import Shortcut
-from .statistic import Signature, Statistic
-
-_MAX_REPLICATES = 2**26
-
-
-@dataclass
-class _Resamples:
-    """Cuts resamples into tasks, at multiples of `group`."""
-
-    total: int
-    group: int
-    start: int = 0
-
-    def remaining(self) -> float:
-        return self.total - self.start
-
-    def cut(self, units: float) -> tuple[range, float]:
-        task = range(
-            self.start,
-            min(self.start + max(math.ceil(units / self.group), 1) * self.group, self.total),
-        )
-        self.start = task.stop
-        return task, len(task)
-
-
-def _resample(
-    pool: Pool, choice: Choice, count: int, omit: bool, progress: bool | None, found: list[Array]
-) -> None:
-    """Append finite replicates (resample, value) to `found`, which outlasts a Ctrl-C."""
-    bar, size = Bar(progress, "resamples"), len(choice.observed)
-
-    def estimate() -> str:
-        error = (
-            float(np.concatenate([x[:, 0] for x in found]).std()) if any(map(len, found)) else 0.0
-        )
-        return f"{display.rounded(choice.observed[0], error)} ± {display.rounded(error, error)}"
-
-    with closing(bar), closing(pool.results(_Resamples(count, choice.work.group))) as results:
-        for task, values in results:
-            if not np.isfinite(values).all():
-                finite = np.isfinite(values).all(axis=1)
-                if not omit:
-                    what = (
-                        "statistic's standard error"
-                        if np.isfinite(values[:, :size]).all()
-                        else "statistic"
-                    )
-                    raise ValueError(
-                        f"the {what} is NaN or infinite on resample {task[finite.argmin()]}, as "
-                        "happens when one misses a class or does not vary; give strata= to keep "
-                        "every class in each resample, or drop such resamples with "
-                        "nan_policy='omit'"
-                    )
-                values = values[finite]
-            found.append(values)
-            bar.update(task.stop, count, estimate)
-
-
-def _replicates(choice: Choice, found: list[Array]) -> Replicates:
-    values = np.concatenate([x[:, : len(choice.observed)].T for x in found], axis=1)
-    if values.shape[1] < 2:
-        raise ValueError(
-            "the statistic is NaN or infinite on nearly every resample; check it, or give strata="
-        )
-    return Replicates.of(choice.observed, values)
-
-
-def _with_jackknife(
-    replicates: Replicates, choice: Choice, placement: Placement, errors: list[Array]
-) -> Replicates:
-    work, error = choice.work, replicates.standard_error
-    if isinstance(work, Shortcut):
-        error, acceleration = jackknife(work.deletions(), replicates.observed, error)
-    else:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                _, acceleration = jackknife(
-                    work.deletions(placement.local), replicates.observed, error
-                )
-        except (ValueError, IndexError, ArithmeticError):  # it needs every row, so BCa becomes BC
-            acceleration = None
-    studentized = Studentized(error, np.concatenate(errors).T) if errors[0].size else None
-    return replace(replicates, acceleration=acceleration, studentized=studentized)
+from .._run.progress import Interrupted
+from .._statistic import Signature, Statistic
+from .data import explained, read_samples, source
+from .intervals import Replicates, Studentized
+from .jackknife import Jackknife, jackknife
+from .options import Options
+from .resamplers.base import Resampler
+from .resamplers.choose import prepare
+from .resamplers.shortcut import Shortcut
+from .resamplers.studentized import with_errors
+from .resampling import Resampling
+from .result import report
 
 
 def bootstrap(
@@ -176,71 +91,48 @@ def bootstrap(
     0.1167
     """
     started = time.perf_counter()
-    count = check.count("n_resamples", n_resamples, 2)
-    check.fits(f"n_resamples={count:,}", count, _MAX_REPLICATES, "use fewer")
-    level = check.fraction("confidence_level", confidence_level)
-    asked = check.option("method", method, ("auto", *METHODS))
-    alternative = check.option("alternative", alternative, ALTERNATIVES)
-    omit = check.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
-    block = 0 if block_length is None else check.count("block_length", block_length)
-    method = asked if asked != "auto" else "percentile" if block else "bca"
-    progress, signature = check.flag("progress", progress), Signature.of(statistic)
+    options = Options.of(
+        n_resamples, confidence_level, method, alternative, paired, axis, vectorized, strata,
+        clusters, block_length, nan_policy, rng, progress,
+    )  # fmt: skip
+    signature, studentize = Signature.of(statistic), options.method == "studentized"
     given = source(data, signature, (strata, clusters))
     placement = Placement.of(backend, workers, executor, given.arrays)
-    paired, vectorized = check.flag("paired", paired), check.flag("vectorized", vectorized)
-    axis, seed = check.count("axis", axis, -64, 63), seed_from(rng)
-    batched = "axis" in signature.named if vectorized is None else vectorized
+    batched = "axis" in signature.named if options.vectorized is None else options.vectorized
+
     with explained(given):
-        groups = samples(given, paired, axis, strata, clusters, block, omit)
+        samples = read_samples(given, options.scheme, options.omit)
         function = Statistic(statistic, given.names, batched)
-        choice = choose(function, groups, seed, method == "studentized", placement.local)
-    size = len(choice.observed)
-    check.fits(
-        f"n_resamples={count:,} of {size:,} values", count * size, 4 * _MAX_REPLICATES, "use fewer"
-    )
-    pool = placement.pool(choice.work)
+        outputs, observed, resampler = prepare(
+            function, samples, options.seed, studentize, placement.local
+        )
+    options.check_room(len(observed))
 
-    def report(replicates: Replicates, method: str) -> Any:
-        results, start = [], 0
-        for part in choice.parts:
-            own, start = replicates.part(slice(start, start + part.size)), start + part.size
-            interval, used = ends(own, part.shape, method, level, alternative, asked == "auto")
-            bias = (own.values - own.observed[:, None]).mean(axis=1)
-            results.append(
-                BootstrapResult(
-                    value=frozen(own.observed.reshape(part.shape)),
-                    standard_error=frozen(own.standard_error.reshape(part.shape)),
-                    confidence_interval=interval,
-                    confidence_level=level,
-                    seed=seed,
-                    backend=placement.name,
-                    fused=pool.why_not_fused is None,
-                    why_not_fused=pool.why_not_fused,
-                    seconds=time.perf_counter() - started,
-                    bias=frozen(bias.reshape(part.shape)),
-                    method=used,
-                    alternative=alternative,
-                    n_resamples=own.values.shape[1],
-                    _replicates=own,
-                )
-            )
-        return by_name([part.name for part in choice.parts], results)
-
-    found: list[Array] = []
+    resampling = Resampling(observed, placement, options)
     try:
-        _resample(pool, choice, count, omit, progress, found)
-        replicates = _with_jackknife(
-            _replicates(choice, found), choice, placement, [x[:, size:] for x in found]
-        )
+        resampling.run(with_errors(resampler) if studentize else resampler)
+        replicates = resampling.replicates()
+        error, acceleration = _jackknife(resampler, replicates, placement.local)
     except KeyboardInterrupt:
-        enough = sum(map(len, found)) > 1
-        raise Interrupted(
-            report(_replicates(choice, found), "percentile") if enough else None
-        ) from None
-    if not replicates.standard_error.any():
-        check.warn(
-            "the statistic does not vary between resamples, as when the data do not vary, so the "
-            "interval has no width and says nothing of values that were not observed",
-            check.DegenerateDataWarning,
-        )
-    return report(replicates, method)
+        if len(resampling) < 2:
+            raise Interrupted(None) from None
+        so_far = report(outputs, resampling.replicates(), "percentile", resampling, started)
+        raise Interrupted(so_far) from None
+    studentized = Studentized(error, resampling.errors()) if studentize else None
+    replicates = replace(replicates, acceleration=acceleration, studentized=studentized)
+
+    if (method := options.method) == "auto":
+        method = "percentile" if options.scheme.block else "bca"
+    return report(outputs, replicates, method, resampling, started)
+
+
+def _jackknife(resampler: Resampler, replicates: Replicates, backend: Backend) -> Jackknife:
+    observed, error = replicates.observed, replicates.standard_error
+    if isinstance(resampler, Shortcut):
+        return jackknife(resampler.deletions(backend), observed, error)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = jackknife(resampler.deletions(backend), observed, error)
+    except (ValueError, IndexError, ArithmeticError):  # it needs every row, so BCa becomes BC
+        return Jackknife(error, None)
+    return found._replace(standard_error=error)

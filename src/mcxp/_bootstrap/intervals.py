@@ -12,6 +12,7 @@ import numpy as np
 
 from .._fusion import Array
 from .._stats.quantiles import normal
+from .._stats.ranks import linear_quantile
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 _TIE = 1e-9  # standard errors within which a replicate equals the observed value
@@ -47,7 +48,7 @@ class Replicates:
             np.where(varies, (deviations / unit[:, None]).std(axis=1, ddof=1) * unit, 0.0),
         )
 
-    def part(self, rows: slice) -> Replicates:
+    def select(self, rows: slice) -> Replicates:
         acceleration = None if self.acceleration is None else self.acceleration[rows]
         studentized = self.studentized and Studentized(*(x[rows] for x in self.studentized))
         return Replicates(
@@ -72,13 +73,8 @@ class Replicates:
 
 def _quantiles(values: Array, levels: Array) -> Array:
     """Linear quantiles of each row of `values`, at levels (row or 1, end)."""
-    ordered, place = np.sort(values), levels * (values.shape[1] - 1)
-    rows = np.arange(len(values))[:, None]
-    low, high = (ordered[rows, f(place).astype(int)] for f in (np.floor, np.ceil))
-    with np.errstate(invalid="ignore"):  # a studentized replicate may be infinite
-        return np.where(
-            np.isinf(low), low, np.where(np.isinf(high), high, low + (high - low) * (place % 1))
-        )
+    ordered, rows = np.sort(values), np.arange(len(values))[:, None]
+    return linear_quantile(lambda rank: ordered[rows, rank], levels, values.shape[1])
 
 
 def _percentile(r: Replicates, alpha: float) -> Array:

@@ -11,7 +11,10 @@ from .._fusion import Array
 
 
 class Deletions(NamedTuple):
-    """Values (deletion, …) with one unit left out, stratum by stratum, each ``repeats`` times."""
+    """Values (deletion, …) with one unit left out, stratum by stratum, each ``repeats`` times.
+
+    Where there are several samples, each one's strata are numbered on from the last one's.
+    """
 
     values: Array
     stratum: Array
@@ -26,7 +29,7 @@ class Jackknife(NamedTuple):
 
 
 def _strata(deletions: Iterable[Deletions], centre: Array, unit: Array) -> Iterator[Array]:
-    """Sums (power, stratum, value) of the powers 0 to 3, for one sample's strata as they end."""
+    """Sums (power, stratum, value) of the powers 0 to 3, for strata as they end."""
     held, last = None, -1
     for values, stratum, repeats in deletions:
         d, starts = (values - centre) / unit, np.flatnonzero(np.diff(stratum, prepend=-1))
@@ -48,7 +51,12 @@ def _strata(deletions: Iterable[Deletions], centre: Array, unit: Array) -> Itera
         yield held
 
 
-def jackknife(samples: Iterable[Iterable[Deletions]], observed: Array, spread: Array) -> Jackknife:
+def _variance(n: Array, first: Array, second: Array) -> Array:
+    """(11.5) squared, for a stratum of n values with these sums of their first two powers."""
+    return np.where(n > 1, (second - first * first / n) * (n - 1) / n, 0)
+
+
+def jackknife(deletions: Iterable[Deletions], observed: Array, spread: Array) -> Jackknife:
     """Efron and Tibshirani's (15.36), in which each stratum of each sample counts as a sample.
 
     `spread` is the size of the statistic's error, which keeps cubes within range.
@@ -56,15 +64,21 @@ def jackknife(samples: Iterable[Iterable[Deletions]], observed: Array, spread: A
     unit = np.where(spread > 0, spread, 1.0)
     variance = squares = cubes = np.zeros_like(observed)
     with np.errstate(all="ignore"):
-        for deletions in samples:
-            for n, first, second, third in _strata(deletions, observed, unit):
-                mean, shrink = first / n, (n - 1) / n
-                second, third = (
-                    second - mean * first,
-                    third - mean * (3 * second - 2 * mean * first),
-                )
-                variance = variance + np.where(n > 1, shrink * second, 0).sum(axis=0)
-                squares = squares + np.where(n > 1, shrink**2 * second, 0).sum(axis=0)
-                cubes = cubes - np.where(n > 1, shrink**3 * third, 0).sum(axis=0)
+        for n, first, second, third in _strata(deletions, observed, unit):
+            own, mean, shrink = _variance(n, first, second), first / n, (n - 1) / n
+            third = third - mean * (3 * second - 2 * mean * first)
+            variance = variance + own.sum(axis=0)
+            squares = squares + (shrink * own).sum(axis=0)
+            cubes = cubes - np.where(n > 1, shrink**3 * third, 0).sum(axis=0)
         acceleration = np.where(squares > 1e-16, cubes / (6 * squares**1.5), np.nan)
         return Jackknife(np.sqrt(variance) * unit, acceleration)
+
+
+def variances(changes: Array, strata: Array) -> Array:
+    """Many jackknives' variances (case, value), from what each deletion changes.
+
+    `changes` is (case, unit, value), and `strata` has the number of units in each.
+    """
+    starts = np.cumsum(strata) - strata
+    first, second = (np.add.reduceat(x, starts, axis=1) for x in (changes, changes * changes))
+    return np.maximum(_variance(strata[:, None], first, second).sum(axis=1), 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +11,11 @@ import numpy as np
 
 from .. import _checks as check
 from .._fusion import Array
-from .._stats.result import ConfidenceInterval, Result, detail, frozen
+from .._messages import arg, say
+from .._stats.outputs import Output
+from .._stats.result import ConfidenceInterval, Result, by_name, detail, frozen
 from .intervals import ALTERNATIVES, METHODS, Replicates, interval, sound_method
+from .resampling import Resampling
 
 
 def ends(
@@ -25,14 +30,17 @@ def ends(
     used, why = sound_method(replicates, method)
     if why and replicates.standard_error.any() and (not quiet or used == "percentile"):
         check.warn(
-            f"method {method!r} is undefined here, as {why}; {used!r} was used",
+            say(arg("method"), f" {method!r} is undefined here, as {why}; {used!r} was used"),
             check.DegenerateDataWarning,
         )
     low, high = interval(replicates, used, level, alternative)
     if used == "studentized" and not np.isfinite([low, high]).all() and alternative == "two-sided":
         check.warn(
-            "many resamples have a standard error of zero, so the studentized interval is "
-            "unbounded; use method='bca'",
+            say(
+                "many resamples have a standard error of zero, so the studentized interval is "
+                "unbounded; use ",
+                arg("method", "bca"),
+            ),
             check.DegenerateDataWarning,
         )
     return ConfidenceInterval(frozen(low.reshape(shape)), frozen(high.reshape(shape))), used
@@ -102,3 +110,45 @@ class BootstrapResult(Result):
 
     def _footer(self) -> str:
         return f"{self.method}, {self.n_resamples:,} resamples, {super()._footer()}"
+
+
+def report(
+    outputs: Sequence[Output],
+    replicates: Replicates,
+    method: str,
+    resampling: Resampling,
+    started: float,
+) -> Any:
+    """The result, or a dict of them."""
+    options, results, start = resampling.options, [], 0
+    if not replicates.standard_error.any():
+        check.warn(
+            "the statistic does not vary between resamples, as when the data do not vary, so the "
+            "interval has no width and says nothing of values that were not observed",
+            check.DegenerateDataWarning,
+        )
+    for output in outputs:
+        own, start = replicates.select(slice(start, start + output.size)), start + output.size
+        found, used = ends(
+            own, output.shape, method, options.level, options.alternative, options.method == "auto"
+        )
+        bias = (own.values - own.observed[:, None]).mean(axis=1)
+        results.append(
+            BootstrapResult(
+                value=frozen(own.observed.reshape(output.shape)),
+                standard_error=frozen(own.standard_error.reshape(output.shape)),
+                confidence_interval=found,
+                confidence_level=options.level,
+                seed=options.seed,
+                backend=resampling.placement.name,
+                fused=resampling.why_not_fused is None,
+                why_not_fused=resampling.why_not_fused,
+                seconds=time.perf_counter() - started,
+                bias=frozen(bias.reshape(output.shape)),
+                method=used,
+                alternative=options.alternative,
+                n_resamples=own.values.shape[1],
+                _replicates=own,
+            )
+        )
+    return by_name([output.name for output in outputs], results)

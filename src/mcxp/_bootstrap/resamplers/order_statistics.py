@@ -11,20 +11,34 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from .._backends import Backend
-from .._fusion import Array
-from .jackknife import Deletions
+from ..._backends import Backend
+from ..._fusion import Array
+from ..._statistic import Leaf
+from ..._stats.ranks import linear_quantile
+from ..data import Design
+from ..jackknife import Deletions
+from .base import Draws
 
 _GROUP = 4096  # resamples that share a generator
 
 
-class Quantiles:
+class OrderStatistics:
     """The leaves of a sample that are all quantiles of one function of its rows."""
 
     group, cost = 1, 1000.0
 
-    def __init__(self, values: Array, levels: Sequence[float], entropy: list[int]) -> None:
-        self.ordered, self.levels, self.entropy = np.sort(values), np.array(levels), entropy
+    @staticmethod
+    def refuses(leaves: Sequence[Leaf], design: Design) -> str | None:
+        alike = len({leaf.summand for leaf in leaves}) == 1 and leaves[0].size == 1
+        if not alike or any(leaf.q is None for leaf in leaves):
+            return "it combines a quantile with other functions of the same rows"
+        return None if design.simple else "it takes a quantile with strata, clusters or blocks"
+
+    def __init__(
+        self, leaves: Sequence[Leaf], rows: Sequence[Array], design: Design, entropy: list[int]
+    ) -> None:
+        self.ordered, self.entropy = np.sort(values := rows[0][:, 0]), entropy
+        self.levels = np.array([leaf.q for leaf in leaves], float)
         self.observed = self._interpolate(len(values), lambda ranks: self.ordered[ranks][None])[0]
 
     def _ranks(self, n: int) -> Array:
@@ -33,13 +47,11 @@ class Quantiles:
 
     def _interpolate(self, n: int, at: Callable[[Array], Array]) -> Array:
         """NumPy's linear quantiles of n values, given their order statistics (case, rank)."""
-        place, ranks = self.levels * (n - 1), self._ranks(n)
-        values = at(ranks)
-        low, high = (values[:, np.searchsorted(ranks, f(place))] for f in (np.floor, np.ceil))
-        return low + (high - low) * (place % 1)
+        values = at(ranks := self._ranks(n))
+        return linear_quantile(lambda rank: values[:, np.searchsorted(ranks, rank)], self.levels, n)
 
-    def bind(self, backend: Backend) -> tuple[Callable[[range], Array], str | None]:
-        return self._replicates, None
+    def bind(self, backend: Backend) -> Draws:
+        return Draws(self._replicates, None)
 
     def _replicates(self, resamples: range) -> Array:
         n = len(self.ordered)
@@ -55,7 +67,7 @@ class Quantiles:
 
         return self._interpolate(n, draw)
 
-    def deletions(self) -> Iterator[Deletions]:
+    def deletions(self, backend: Backend) -> Iterator[Deletions]:
         """Leaving out any value between two of the ranks that matter has the same effect."""
         n = len(self.ordered)
         firsts = np.append(0, self._ranks(n - 1) + 1)

@@ -1,8 +1,8 @@
-"""Split a summand that uses the resample's own totals, such as (x - x.mean())², into plain sums.
+"""Split a summand that uses totals of all the rows, such as (x - x.mean())², into plain sums.
 
-Each total is written as its value on the original data plus a change. Multiplying out gives terms
-that are a function of the row times a function of the totals. The first term is the summand on the
-original data, so it comes centred, and the others are small corrections.
+Each total is written as a fixed centre plus a change. Multiplying out gives terms that are a
+function of the row times a function of the totals. The first term is the summand at the centres,
+and the others are small corrections while the totals stay near those.
 """
 
 from __future__ import annotations
@@ -83,11 +83,11 @@ def _mixed_terms(step: Step, base: Node, args: list[_Split]) -> list[tuple[Array
             for side, a in ((True, args[1]), (False, last))
             for r, f in a.terms
         ]
-    raise Untraceable(f"it applies {step.op} to rows combined with a total of the resample")
+    raise Untraceable(f"it applies {step.op} to rows combined with a total of them all")
 
 
 def separate(node: Node) -> tuple[Node, list[tuple[Node, Array]]]:
-    """The summand on the original data, and terms (function of a row, traced factor) to add."""
+    """The summand at the centres, and terms (function of a row, traced factor) to add."""
     code, values = freeze([node])
     if not any(step.op == "input" and step.attr[0] == "leaf" for step in code.steps):
         return node, []
@@ -102,7 +102,7 @@ def separate(node: Node) -> tuple[Node, list[tuple[Node, Array]]]:
         by_row = any(a.by_row for a in args) or (step.op == "input" and step.attr[0] == "column")
         if step.op == "input" and not by_row:
             splits.append(
-                _of_totals(whole, Node("input", F64, (), ("observed", step.attr[1]), step.size))
+                _of_totals(whole, Node("input", F64, (), ("centre", step.attr[1]), step.size))
             )
         elif not any(a.terms for a in args):
             splits.append(_Split(whole, whole, [], by_row, _one()))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import to_host
-from .._checks import show
-from .._fusion import Array
+from ..._backends import to_host
+from ..._fusion import Array
+from ..._messages import arg, say, show
 
 
 class Column(NamedTuple):
@@ -79,7 +79,9 @@ def read(name: str, data: Any, axis: int) -> Column:
             missing = np.isnan(values) if missing is None else missing | np.isnan(values)
             infinite = np.isinf(values) & ~missing
     if not -values.ndim <= axis < values.ndim:
-        raise ValueError(f"axis={axis} is out of range for {name}, of shape {values.shape}")
+        raise ValueError(
+            say(arg("axis", axis), f" is out of range for {name}, of shape {values.shape}")
+        )
     parts = (values, _marks(missing), _marks(infinite))
     return Column(name, *(x if x is None or not axis else np.moveaxis(x, axis, 0) for x in parts))
 
@@ -88,7 +90,10 @@ def read_labels(name: str, data: Any, rows: int) -> Column:
     values, missing = _array(name, data)
     if values.shape != (rows,):
         raise ValueError(
-            f"{name} has the shape {values.shape}; give one label for each of the {rows} rows"
+            say(
+                arg(name),
+                f" has the shape {values.shape}; give one label for each of the {rows} rows",
+            )
         )
     if values.dtype.kind == "f":
         missing = np.isnan(values) if missing is None else missing | np.isnan(values)
@@ -110,3 +115,11 @@ def codes(labels: Array) -> Array:
     rank = np.empty(len(first), np.intp)
     rank[np.argsort(first)] = np.arange(len(first))
     return rank[dense]
+
+
+def text_error(name: str, values: Array) -> TypeError:
+    row = next((k for k, x in enumerate(values.flat) if not isinstance(x, int | float | None)), 0)
+    return TypeError(
+        f"{name} holds text or other objects, such as {show(values.flat[row])} in row {row}; "
+        "convert it to numbers"
+    )

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._backends import Backend
-from .._fusion import Array, kernel
-from .design import Design, Urns
+from ..._backends import Backend
+from ..._fusion import Array, kernel
+from ..._statistic import Leaf
+from ..data import Design, Urns
+from ..jackknife import Deletions
+from .base import Draws
 from .gathering import Gathering
-from .jackknife import Deletions
 
 _CHUNK = 2**16  # values
 
@@ -22,7 +24,15 @@ class Sums:
     constant column is then not stored at all. Where units differ in size, that number is a column.
     """
 
-    def __init__(self, summands: Sequence[Array], design: Design, entropy: list[int]) -> None:
+    @staticmethod
+    def refuses(leaves: Sequence[Leaf], design: Design) -> str | None:
+        if any(leaf.q is not None for leaf in leaves):
+            return "it takes a quantile"
+        return None
+
+    def __init__(
+        self, leaves: Sequence[Leaf], summands: Sequence[Array], design: Design, entropy: list[int]
+    ) -> None:
         self.design, self.counted = design, design.clustered or bool(design.block)
         low, high = (np.concatenate([f(x, axis=0) for x in summands]) for f in (np.min, np.max))
         # A value of the data, or zero, so that counts stay exact. Running totals want the mean.
@@ -48,7 +58,7 @@ class Sums:
     def _tabulate(self, summands: Sequence[Array]) -> Array:
         """Row 0 is zeros, which kernels add in place of the draws that only pad a job."""
         design, start, column = self.design, 0, 0
-        units = 2 * design.rows if design.block else int(design.strata.sum())
+        units = 2 * design.rows if design.block else design.units
         table = kernel.zero_rows(1 + units, max(int(self.varying.sum()) + self.counted, 1))
         for x in summands:
             own, start = slice(start, start + x.shape[1]), start + x.shape[1]
@@ -82,11 +92,11 @@ class Sums:
         leaves += rows * self.shift
         return leaves
 
-    def bind(self, backend: Backend) -> tuple[Callable[[range], Array], str | None]:
-        totals, why_not_fused = self.gathering.bind(backend)
-        return lambda resamples: self.leaves(totals(resamples)), why_not_fused
+    def bind(self, backend: Backend) -> Draws:
+        totals = self.gathering.bind(backend)
+        return Draws(lambda resamples: self.leaves(totals(resamples)), totals.why_not_fused)
 
-    def deletions(self) -> Iterator[Deletions]:
+    def deletions(self, backend: Backend) -> Iterator[Deletions]:
         units, ends = self._disjoint(), np.cumsum(self.design.disjoint().strata)
         for start in range(0, len(units), step := max(_CHUNK // units.shape[1], 1)):
             part = units[start : start + step]

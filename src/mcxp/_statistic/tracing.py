@@ -13,7 +13,7 @@ from .._fusion import (
     F64,
     Array,
     Batch,
-    Code,
+    DType,
     Node,
     Step,
     Traced,
@@ -24,52 +24,41 @@ from .._fusion import (
 )
 from .._fusion.graph import cast
 from .._fusion.storage import vector
-from .columns import codes
-from .data import Sample
+from .._stats.outputs import Output
+from .formula import Formula, Leaf, inputs_of
+from .function import Statistic
 from .separation import separate
-from .statistic import Part, Statistic
-
-_FROZEN_LENGTH_ROWS = 2000  # from here on, n - 1 for n in a constant is lost in the jackknife
 
 
-class Leaf(NamedTuple):
-    """The sum of a graph over a sample's rows or, with ``q``, its quantile.
+class ColumnType(NamedTuple):
+    """One row's value in a column. Text is coded as integers, and ``labels`` has each code's."""
 
-    The graph's inputs are ("column", k) and, for earlier leaves of the data, ("observed", k).
+    dtype: DType
+    shape: tuple[int, ...] = ()
+    labels: list[Any] | None = None
+
+
+class Table(NamedTuple):
+    """Columns whose rows belong together. All tables' columns, in turn, are the arguments.
+
+    The formula must also hold at ``other_lengths``. With none, a use of the length that cannot
+    be written as a sum stays fixed at ``length``.
     """
 
-    sample: int
-    code: Code
-    values: list[Any]
-    q: float | None
-
-    @property
-    def size(self) -> int:
-        return self.code.results[0].size
-
-    @property
-    def summand(self) -> tuple[Any, ...]:
-        return self.sample, self.code, *(value.tobytes() for value in self.values)
+    columns: Sequence[ColumnType]
+    length: int
+    other_lengths: Sequence[int] = ()
 
 
-class Formula(NamedTuple):
-    """The statistic from its leaves, which are the inputs ("leaf", k)."""
-
-    leaves: list[Leaf]
-    parts: tuple[Part, ...]
-    code: Code
-    values: list[Any]
-
-
-class _Rows(Batch):
-    def __init__(self, length: int, sample: int, leaves: dict[Any, tuple[int, Leaf]]) -> None:
+class Rows(Batch):
+    def __init__(self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]]) -> None:
         super().__init__(length)
-        self.sample, self.leaves = sample, leaves
+        self.table, self.leaves = table, leaves
 
     def leaf(self, node: Node, q: float | None = None) -> Array:
-        leaf = Leaf(self.sample, *freeze([cast(node, F64)]), q)
-        if any(step.op == "input" and step.attr[0] == "leaf" for step in leaf.code.steps):
-            raise Untraceable("it takes a quantile of values that depend on the whole resample")
+        leaf = Leaf(self.table, *freeze([cast(node, F64)]), q)
+        if inputs_of(leaf.code, "leaf"):
+            raise Untraceable("it takes a quantile of values that depend on all the rows")
         k, _ = self.leaves.setdefault((leaf.summand, q), (len(self.leaves), leaf))
         return Traced(Node("input", F64, attr=("leaf", k), size=node.size), (node.size,))
 
@@ -117,18 +106,6 @@ class _Text:
         return ~(self == label)
 
 
-def numeric(column: Array) -> tuple[Array, list[Any] | None]:
-    """A column as numbers and, if it was text, the label of each code."""
-    if column.dtype.kind in "biuf":
-        return column, None
-    if column.ndim > 1:
-        raise Untraceable("its data have several columns of text")
-    coded = codes(column)
-    labels = np.empty(coded.max() + 1, object)
-    labels[coded] = column
-    return coded, labels.tolist()
-
-
 def _output(value: Any) -> Traced:
     if isinstance(value, tuple | list):
         value = np.stack([_output(x) for x in value])
@@ -140,19 +117,18 @@ def _output(value: Any) -> Traced:
 
 
 def _trace(
-    statistic: Statistic, columns: Sequence[Sequence[Any]], lengths: Sequence[int]
-) -> tuple[Formula, list[_Rows]]:
+    statistic: Statistic, tables: Sequence[Table], rows: type[Rows]
+) -> tuple[Formula, list[Rows]]:
     leaves: dict[Any, tuple[int, Leaf]] = {}
-    batches = [_Rows(length, k, leaves) for k, length in enumerate(lengths)]
+    batches = [rows(table.length, k, leaves) for k, table in enumerate(tables)]
     arrays: list[Any] = []
-    for batch, sample in zip(batches, columns, strict=True):
-        for k, (column, labels) in enumerate(sample):
-            own = column.shape[1:]
-            node = Node("input", column.dtype, attr=("column", k), size=math.prod(own))
+    for batch, table in zip(batches, tables, strict=True):
+        for k, (dtype, shape, labels) in enumerate(table.columns):
+            node = Node("input", dtype, attr=("column", k), size=math.prod(shape))
             x = (
-                Traced(node, (*own, 1), batch, len(own))
+                Traced(node, (*shape, 1), batch, len(shape))
                 if statistic.vectorized
-                else Traced(node, (1, *own), batch)
+                else Traced(node, (1, *shape), batch)
             )
             arrays.append(x if labels is None else _Text(x, labels))
     results = record(lambda: {name: _output(y) for name, y in statistic.call(arrays).items()})
@@ -161,26 +137,27 @@ def _trace(
     for batch in batches:
         if batch.measured:
             batch.count()
-    parts = tuple(Part(name, y.dims) for name, y in results.items())
+    outputs = tuple(Output(name, y.dims) for name, y in results.items())
     formula = Formula(
-        [leaf for _, leaf in leaves.values()], parts, *freeze([y.node for y in results.values()])
+        [leaf for _, leaf in leaves.values()], outputs, *freeze([y.node for y in results.values()])
     )
     return formula, batches
 
 
-def trace(
-    statistic: Statistic, samples: Sequence[Sample], columns: Sequence[Sequence[Any]]
-) -> Formula:
-    """The formula, in which a sample's length is itself a sum. `columns` come from `numeric`."""
-    lengths = [sample.design.rows for sample in samples]
-    formula, batches = _trace(statistic, columns, lengths)
+def trace(statistic: Statistic, tables: Sequence[Table], rows: type[Rows] = Rows) -> Formula:
+    """The formula, in which a table's length is itself a sum. Raises `Untraceable`."""
+    lengths = [table.length for table in tables]
+    formula, batches = _trace(statistic, tables, rows)
     replacements: dict[int, Node] = {}
     for k, batch in enumerate(batches):
         if not batch.measured:
             continue
         tried = [lengths[k], 2 * lengths[k] + 1, 5 * lengths[k] + 2]
         others = [
-            _trace(statistic, columns, [*lengths[:k], n, *lengths[k + 1 :]])[0] for n in tried[1:]
+            _trace(statistic, [*tables[:k], tables[k]._replace(length=n), *tables[k + 1 :]], rows)[
+                0
+            ]
+            for n in tried[1:]
         ]
         summands = [[leaf.summand for leaf in f.leaves] for f in (formula, *others)]
         if any(f.code != formula.code for f in others) or summands[1:] != summands[:-1]:
@@ -191,7 +168,7 @@ def trace(
             node = None if place in replacements else _of_count(values, tried, batch.count())
             if node is not None:
                 replacements[place] = node
-            elif samples[k].design.clustered or lengths[k] < _FROZEN_LENGTH_ROWS:
+            elif tables[k].other_lengths:
                 raise Untraceable("it uses the number of rows in a way that cannot be followed")
     if not replacements:
         return formula
@@ -203,7 +180,7 @@ def trace(
             step.op, step.dtype, value=formula.values[step.attr]
         )
 
-    return Formula(formula.leaves, formula.parts, *freeze(thaw(formula.code, bind)))
+    return Formula(formula.leaves, formula.outputs, *freeze(thaw(formula.code, bind)))
 
 
 def _of_count(values: Sequence[Any], lengths: list[int], count: Array) -> Node | None:

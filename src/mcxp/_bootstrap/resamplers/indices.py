@@ -1,19 +1,16 @@
-"""Random positions, made in a kernel.
-
-A job's record is: its draws, its first row of the stream, its resample, and the first position and
-number of positions that it draws from.
-"""
+"""Random positions, made in a kernel."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._backends import Backend
-from .._fusion import I64, U64, Array, Macro, Program, kernel
-from .._random.stream import Stream
-from .design import Urns
+from ..._backends import Backend
+from ..._fusion import I64, U64, Array, Macro, Program, kernel
+from ..._random.stream import Stream
+from ..data import Urns
 
-_FIRST, _SIZE = 3, 4
+#: A job makes ``count`` draws from the ``size`` positions from ``first`` on.
+_JOB = kernel.JobLayout("count", "first_row", "resample", "first", "size")
 _MAX_32_BITS = 2**20  # up to here, 32 bits make positions even to 1 part in 4,096
 
 
@@ -46,12 +43,12 @@ def _draw(stream: Stream, largest: int, urn: Array) -> tuple[Array, int]:
 
 def from_job(stream: Stream, largest: int) -> tuple[Array, int]:
     """Traced positions in the job's urn, and how many of them a row has."""
-    return _draw(stream, largest, lambda k, pack: (kernel.job(_FIRST), kernel.job(_SIZE)))
+    return _draw(stream, largest, lambda k, pack: (_JOB.read("first"), _JOB.read("size")))
 
 
 def from_power_of_two(stream: Stream) -> tuple[Array, int]:
     """The same for an urn of 2**k ≤ 65,536, where 16 bits are exactly even."""
-    pairs = [_halves(word, kernel.job(_FIRST), kernel.job(_SIZE)) for word in stream.words()]
+    pairs = [_halves(word, _JOB.read("first"), _JOB.read("size")) for word in stream.words()]
     return kernel.pack([position for pair in pairs for position in pair]), 8
 
 
@@ -60,7 +57,7 @@ def from_each(stream: Stream, urns: Urns) -> tuple[Array, int]:
     first, size = (kernel.table(np.repeat(x, urns.draws).astype(U64)) for x in urns[:2])
 
     def urn(k: int, pack: int) -> tuple[Array, Array]:
-        draw = np.minimum((kernel.row(I64) << pack // 2) + k, kernel.job(0, I64) - 1)
+        draw = np.minimum((kernel.row(I64) << pack // 2) + k, _JOB.read("count", I64) - 1)
         return kernel.lookup(first, draw), kernel.lookup(size, draw)
 
     return _draw(stream, int(urns.size.max()), urn)
@@ -68,11 +65,13 @@ def from_each(stream: Stream, urns: Urns) -> tuple[Array, int]:
 
 def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
     """Jobs for `draws` (urn, resample or 1), urn by urn, so that its data stay in the cache."""
-    jobs = np.empty((len(first), len(resamples), 5), np.int64)
-    jobs[..., 0], jobs[..., 1] = draws, np.arange(len(first))[:, None] << 32
-    jobs[..., 2] = np.arange(resamples.start, resamples.stop)
-    jobs[..., _FIRST], jobs[..., _SIZE] = first[:, None], size[:, None]
-    return jobs.reshape(-1, 5)
+    return _JOB.records(
+        count=draws,
+        first_row=np.arange(len(first))[:, None] << 32,
+        resample=np.arange(resamples.start, resamples.stop),
+        first=first[:, None],
+        size=size[:, None],
+    )
 
 
 class Units:

@@ -3,24 +3,24 @@
 Each way keeps the bootstrap's distribution, and is chosen by the data alone:
 
 - Few distinct rows: a multinomial over those rows, and no draws.
-- A large urn: a multinomial over blocks that fit the cache, then draws of 16 bits in each.
+- A large urn: a multinomial over slabs that fit the cache, then draws of 16 bits in each.
 - Many tiny urns: one job for them all.
 - Otherwise, one job for the urn.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backends import Backend
-from .._fusion import Array, Program, kernel
-from .._random.stream import Stream
-from .._run.ladder import power_of_two
+from ..._backends import Backend
+from ..._fusion import Array, Program, kernel
+from ..._random.stream import Stream
+from ..._sizes import power_of_two
+from ..data import Urns
 from . import indices
-from .design import Urns
+from .base import Draws
 
 _DRAWS_PER_CATEGORY = 256  # what one category of a multinomial costs
 _CACHED_VALUES = 2**15
@@ -49,53 +49,58 @@ def _distinct(rows: Array, most: int) -> tuple[Array, Array] | None:
 
 
 class _Split(NamedTuple):
-    """An urn whose draws a multinomial shares out: over ``rows``, or blocks and a remainder."""
+    """An urn whose draws a multinomial shares out by ``weights``.
+
+    Its categories are distinct ``rows`` or, without those, the slabs at ``starts`` and last what
+    is left over, whose first position and size are ``rest``.
+    """
 
     draws: int
     weights: Array
-    rows: Array | None
+    rows: Array | None = None
+    starts: Array = np.zeros(0, int)
+    rest: tuple[int, int] | None = None
+
+
+def _split(table: Array, first: int, size: int, draws: int, slab: int) -> _Split | None:
+    """An urn's split, if a multinomial costs less than it saves."""
+    most = min(draws // _DRAWS_PER_CATEGORY, _MAX_DISTINCT)
+    if (few := _distinct(table[first : first + size], most)) is not None:
+        return _Split(draws, few[1] / size, few[0])
+    slabs, rest = divmod(size, slab)
+    if slabs < 2 or draws * slab < 2 * _DRAWS_PER_CATEGORY * size // table.shape[1]:
+        return None
+    weights = np.append(np.full(slabs, slab), rest) / size
+    left_over = (first + size - rest, rest) if rest else (0, 1)
+    return _Split(draws, weights, None, first + slab * np.arange(slabs), left_over)
 
 
 class Gathering:
+    """``tiny`` urns share a job. ``single`` ones have one each: ``direct``, then splits' rests."""
+
     def __init__(self, table: Array, urns: Urns, entropy: list[int]) -> None:
         self.table, self.entropy, width = table, entropy, table.shape[1]
-        self.block = power_of_two(_CACHED_VALUES / width, 256, 4096)
+        self.slab = power_of_two(_CACHED_VALUES / width, 256, 4096)
         self.splits: list[_Split] = []
-        direct, starts, rests = urns.draws > 0, [np.zeros(0, int)], []
+        unsplit = urns.draws > 0
         for h in np.flatnonzero(urns.draws >= 2 * _DRAWS_PER_CATEGORY):
             first, size, draws = (int(x[h]) for x in urns)
-            few = _distinct(
-                table[first : first + size], min(draws // _DRAWS_PER_CATEGORY, _MAX_DISTINCT)
-            )
-            if few is not None:
-                self.splits.append(_Split(draws, few[1] / size, few[0]))
-            elif (
-                size >= 2 * self.block
-                and draws * self.block >= 2 * _DRAWS_PER_CATEGORY * size // width
-            ):
-                blocks, rest = divmod(size, self.block)
-                weights = np.append(np.full(blocks, self.block), rest) / size
-                self.splits.append(_Split(draws, weights, None))
-                starts.append(first + self.block * np.arange(blocks))
-                rests.append((first + size - rest if rest else 0, max(rest, 1), self.block))
-            else:
-                continue
-            direct[h] = False
-        tiny = direct & (urns.draws < _TINY_URN)
+            if split := _split(table, first, size, draws, self.slab):
+                self.splits.append(split)
+                unsplit[h] = False
+        self.starts = np.concatenate([np.zeros(0, int), *(split.starts for split in self.splits)])
+
+        tiny = unsplit & (urns.draws < _TINY_URN)
         tiny &= tiny.sum() > 2
-        self.starts, self.tiny, self.direct = (
-            np.concatenate(starts),
-            urns.where(tiny),
-            urns.where(direct & ~tiny),
-        )
-        self.single = Urns(
-            *np.concatenate([np.array(self.direct), np.array(rests, int).reshape(-1, 3).T], axis=1)
-        )
-        draws = len(self.starts) * self.block + int(self.single.draws.sum() + self.tiny.draws.sum())
+        self.tiny, self.direct = urns.where(tiny), urns.where(unsplit & ~tiny)
+        rests = [(*split.rest, self.slab) for split in self.splits if split.rest]
+        self.single = Urns(*np.hstack([self.direct, np.array(rests, int).reshape(-1, 3).T]))
+
+        drawn = len(self.starts) * self.slab + int(self.single.draws.sum() + self.tiny.draws.sum())
         categories = sum(len(split.weights) for split in self.splits)
         self.jobs = 1 + len(self.single.first) + categories
-        self.cost = (draws + _DRAWS_PER_CATEGORY * categories + 16 * self.jobs) * (3.0 + width)
-        # Resamples that share a generator; they also share each block while it is in the cache.
+        self.cost = (drawn + _DRAWS_PER_CATEGORY * categories + 16 * self.jobs) * (3.0 + width)
+        # Resamples that share a generator; they also share each slab while it is in the cache.
         # Light ones come in larger groups, since making a generator takes a while.
         most = power_of_two(2**25 / self.cost, 32, 1024) if self.splits else 1
         self.group = power_of_two(2**31 / self.cost, 1, most)
@@ -113,7 +118,7 @@ class Gathering:
             )
         return [np.concatenate(counts, axis=1) for counts in zip(*parts, strict=True)]
 
-    def bind(self, backend: Backend) -> tuple[Callable[[range], Array], str | None]:
+    def bind(self, backend: Backend) -> Draws:
         seed, sample = self.entropy
         stream, kernels = Stream(seed, f"sample {sample}"), {}
 
@@ -123,7 +128,7 @@ class Gathering:
             )
 
         if len(self.starts):
-            load("blocks", indices.from_power_of_two(stream.named(f"blocks {sample}")), self.block)
+            load("slabs", indices.from_power_of_two(stream.named(f"blocks {sample}")), self.slab)
         if len(self.single.first):
             load(
                 "single",
@@ -153,25 +158,25 @@ class Gathering:
                 [launch(resamples[k : k + step]) for k in range(0, len(resamples), step)]
             )
 
-        return totals, next((k.why_not_fused for k in kernels.values()), None)
+        return Draws(totals, next((k.why_not_fused for k in kernels.values()), None))
 
     def _jobs(
         self, resamples: range, totals: Array
     ) -> list[tuple[str, tuple[Array, Array, Array]]]:
         """Each kernel's draws, first positions and sizes. What needs no kernel goes to `totals`."""
-        blocks, single = [], [np.repeat(self.direct.draws[:, None], len(resamples), axis=1)]
+        slabs, single = [], [np.repeat(self.direct.draws[:, None], len(resamples), axis=1)]
         for split, counts in zip(self.splits, self._counts(resamples), strict=True):
             if split.rows is None:
-                blocks.append(counts[:-1])
+                slabs.append(counts[:-1])
                 single.append(counts[-1:])
             else:
                 totals += _in_order(counts[:, :, None] * split.rows[:, None, :])
         jobs = []
-        if blocks:
+        if slabs:
             jobs.append(
                 (
-                    "blocks",
-                    (np.concatenate(blocks), self.starts, np.full(len(self.starts), self.block)),
+                    "slabs",
+                    (np.concatenate(slabs), self.starts, np.full(len(self.starts), self.slab)),
                 )
             )
         if len(self.single.first):

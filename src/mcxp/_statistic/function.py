@@ -1,9 +1,8 @@
-"""A user's statistic, and how to call it on one resample or a batch."""
+"""A user's statistic, and how to call it on one set of rows or a batch of them."""
 
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import to_host, unmasked
-from .._checks import show
 from .._fusion import Array
+from .._messages import arg, say, show
+from .._stats.outputs import Output
 
 
 class Signature(NamedTuple):
@@ -24,7 +24,9 @@ class Signature(NamedTuple):
     @classmethod
     def of(cls, function: Any) -> Signature:
         if not callable(function):
-            raise TypeError(f"statistic={show(function)} must be a function, such as np.median")
+            raise TypeError(
+                say(arg("statistic", function), " must be a function, such as np.median")
+            )
         return (_library_signature if is_numpys(function) else _signature)(function)
 
     def columns(self, present: list[Any], others: list[Any]) -> list[str] | None:
@@ -65,17 +67,6 @@ def _signature(function: Any) -> Signature:
 _library_signature = lru_cache(maxsize=64)(_signature)
 
 
-class Part(NamedTuple):
-    """One of a statistic's results. ``name`` is its key, if it returns a dict."""
-
-    name: Any
-    shape: tuple[int, ...]
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-
 @dataclass(frozen=True)
 class Statistic:
     """A ``vectorized`` statistic gets observations on the last axis, and ``axis=-1``."""
@@ -97,32 +88,32 @@ class Statistic:
         """A column with its rows on the axis where this statistic expects them."""
         return np.moveaxis(column, 0, -1) if self.vectorized and column.ndim > 1 else column
 
-    def parts(self, arrays: Sequence[Any]) -> tuple[tuple[Part, ...], Array]:
+    def evaluate(self, arrays: Sequence[Any]) -> tuple[tuple[Output, ...], Array]:
         """The results' layout, and their values end to end."""
         return _flattened(self.call(arrays))
 
-    def one(self, arrays: Sequence[Any], parts: tuple[Part, ...]) -> Any:
+    def one(self, arrays: Sequence[Any], outputs: tuple[Output, ...]) -> Any:
         """The flat values for one resample."""
         results = self.call(arrays)
-        if isinstance(results.get(None), float) and parts == _SCALAR:
+        if isinstance(results.get(None), float) and outputs == _SCALAR:
             return results[None]
         found, values = _flattened(results)
-        if found != parts:
-            raise shape_error([part.shape for part in found], [part.shape for part in parts], "")
+        if found != outputs:
+            raise shape_error([y.shape for y in found], [y.shape for y in outputs], "")
         return values
 
-    def batch(self, arrays: Sequence[Any], parts: tuple[Part, ...], count: int) -> Array:
+    def batch(self, arrays: Sequence[Any], outputs: tuple[Output, ...], count: int) -> Array:
         """The values (resample, value) for `count` resamples on the next to last axis."""
-        found, values = self.parts(arrays)
-        if found != tuple(Part(part.name, (*part.shape, count)) for part in parts):
-            expected = [(*part.shape, count) for part in parts]
+        found, values = self.evaluate(arrays)
+        if found != tuple(Output(y.name, (*y.shape, count)) for y in outputs):
+            expected = [(*y.shape, count) for y in outputs]
             raise shape_error(
-                [part.shape for part in found], expected, f" for a batch of {count} resamples"
+                [y.shape for y in found], expected, f" for a batch of {count} resamples"
             )
         return values.reshape(-1, count).T
 
 
-_SCALAR = (Part(None, ()),)
+_SCALAR = (Output(None, ()),)
 
 
 def shape_error(found: list[Any], expected: list[Any], when: str) -> ValueError:
@@ -133,14 +124,14 @@ def shape_error(found: list[Any], expected: list[Any], when: str) -> ValueError:
     )
 
 
-def _flattened(results: dict[Any, Any]) -> tuple[tuple[Part, ...], Array]:
+def _flattened(results: dict[Any, Any]) -> tuple[tuple[Output, ...], Array]:
     arrays = {name: _numbers(value) for name, value in results.items()}
     if not arrays or not all(x.size for x in arrays.values()):
         raise ValueError(
             "the statistic returned nothing; return a number, an array or a dict of them"
         )
-    parts = tuple(Part(name, x.shape) for name, x in arrays.items())
-    return parts, np.concatenate([x.ravel() for x in arrays.values()])
+    outputs = tuple(Output(name, x.shape) for name, x in arrays.items())
+    return outputs, np.concatenate([x.ravel() for x in arrays.values()])
 
 
 def _numbers(value: Any) -> Array:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fusion import Array
+from ..._fusion import Array
+from ..._messages import arg, say
 
 
 class Urns(NamedTuple):
@@ -45,10 +46,12 @@ class Design:
         """From labels coded as 0, 1, …"""
         if block >= rows:
             usual = max(round(rows ** (1 / 3)), 1)
-            raise ValueError(f"block_length={block} must be below the {rows} rows; try {usual}")
+            raise ValueError(
+                say(arg("block_length", block), f" must be below the {rows} rows; try {usual}")
+            )
         units = rows if clusters is None else int(clusters.max()) + 1
         if units < 2:
-            raise ValueError("clusters has one label; at least 2 clusters are needed")
+            raise ValueError(say(arg("clusters"), " has one label; at least 2 clusters are needed"))
         if strata is None:
             return cls(rows, np.array([units]), clusters, clusters is not None, block * (block > 1))
         home = strata
@@ -57,8 +60,12 @@ class Design:
             home[clusters] = strata
             if (strays := home[clusters] != strata).any():
                 raise ValueError(
-                    f"the cluster of row {strays.argmax()} lies in several strata; if labels "
-                    "restart in each stratum, make them unique, and otherwise leave strata out"
+                    say(
+                        f"the cluster of row {strays.argmax()} lies in several strata; if labels "
+                        "restart in each stratum, make them unique, and otherwise leave ",
+                        arg("strata"),
+                        " out",
+                    )
                 )
         if (sizes := np.bincount(home)).max() < 2:
             raise ValueError(
@@ -73,6 +80,10 @@ class Design:
     @property
     def simple(self) -> bool:
         return len(self.strata) == 1 and not self.clustered and not self.block
+
+    @property
+    def units(self) -> int:
+        return int(self.strata.sum())
 
     @property
     def blocks(self) -> int:

@@ -1,0 +1,7 @@
+"""From a user's data and labels to samples: clean columns, each set with its design."""
+
+from .design import Design, Urns
+from .samples import Sample, Scheme, read_samples
+from .source import Source, explained, source
+
+__all__ = ["Design", "Sample", "Scheme", "Source", "Urns", "explained", "read_samples", "source"]

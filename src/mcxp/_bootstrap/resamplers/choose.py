@@ -1,0 +1,83 @@
+"""Choose how to resample a statistic, by the data and the statistic alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backends import HOST, Backend
+from ..._fusion import Array, Untraceable
+from ..._statistic import ColumnType, Statistic, Table, trace
+from ..._stats.outputs import Output
+from ..data import Design, Sample
+from ..data.columns import codes
+from ..observed import check_batches, check_reduces, observe
+from .base import NoShortcut
+from .shortcut import Shortcut
+from .studentized import only_sums
+from .whole import Whole
+
+_FROZEN_LENGTH = 2000  # rows from which n - 1 for n in a constant is lost in the jackknife
+
+
+class Prepared(NamedTuple):
+    """A statistic's outputs, their values on the data end to end, and how to resample them."""
+
+    outputs: tuple[Output, ...]
+    observed: Array
+    resampler: Shortcut | Whole
+
+
+def _coded(column: Array) -> tuple[Array, ColumnType]:
+    """A column as numbers, and its type."""
+    if column.dtype.kind in "biuf":
+        return column, ColumnType(column.dtype, column.shape[1:])
+    if column.ndim > 1:
+        raise Untraceable("its data have several columns of text")
+    coded = codes(column)
+    labels = np.empty(coded.max() + 1, object)
+    labels[coded] = column
+    return coded, ColumnType(coded.dtype, (), labels.tolist())
+
+
+def _other_lengths(design: Design) -> Sequence[int]:
+    return [design.rows - 1] if design.clustered or design.rows < _FROZEN_LENGTH else []
+
+
+def _shortcut(
+    statistic: Statistic, samples: Sequence[Sample], seed: int, studentized: bool
+) -> Prepared:
+    columns, tables = [], []
+    for sample in samples:
+        numbers, types = zip(*map(_coded, sample.columns), strict=True)
+        columns.append(numbers)
+        tables.append(Table(types, sample.design.rows, _other_lengths(sample.design)))
+    formula = trace(statistic, tables)
+    if not formula.leaves:
+        raise Untraceable("it does not use the data")
+    outputs, observed = observe(statistic, samples, HOST)
+    shortcut = Shortcut(formula, columns, [sample.design for sample in samples], seed)
+    if studentized and not only_sums(shortcut):
+        raise NoShortcut("it takes a quantile, whose standard error needs nested resamples")
+    if outputs != formula.outputs or not shortcut.agrees(observed):
+        raise Untraceable("its graph did not give the same value as the function itself")
+    check_batches(statistic, samples, outputs, HOST, slice(8))
+    return Prepared(outputs, observed, shortcut)
+
+
+def prepare(
+    statistic: Statistic, samples: Sequence[Sample], seed: int, studentized: bool, backend: Backend
+) -> Prepared:
+    try:
+        return _shortcut(statistic, samples, seed, studentized)
+    except NoShortcut as error:
+        reason, pure = f"the statistic needs whole resamples: {error}", True
+    except Untraceable as error:
+        reason, pure = f"the statistic cannot be traced: {error}", False
+    outputs, observed = observe(statistic, samples, backend)
+    check_reduces(statistic, samples, outputs, backend)
+    if max(sample.design.rows for sample in samples) <= 2**16:  # larger ones show it in every batch
+        check_batches(statistic, samples, outputs, backend, slice(None))
+    return Prepared(outputs, observed, Whole(statistic, outputs, samples, seed, reason, pure))

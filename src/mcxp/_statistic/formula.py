@@ -1,0 +1,85 @@
+"""What tracing a statistic gives, and how to evaluate it on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fusion import Array, Code, evaluator
+from .._stats.outputs import Output
+
+_CHUNK = 2**17  # values
+
+
+def inputs_of(code: Code, kind: str) -> set[int]:
+    """Each k for which `code` has the input (`kind`, k)."""
+    return {step.attr[1] for step in code.steps if step.op == "input" and step.attr[0] == kind}
+
+
+class Leaf(NamedTuple):
+    """The sum of a graph over a table's rows or, with ``q``, its quantile.
+
+    The graph's inputs are ("column", k), and ("centre", k): a fixed value for the earlier leaf k,
+    about which `separation` expands. Any will do, but digits are lost far from that leaf's value.
+    """
+
+    table: int
+    code: Code
+    values: list[Any]
+    q: float | None
+
+    @property
+    def size(self) -> int:
+        return self.code.results[0].size
+
+    @property
+    def summand(self) -> tuple[Any, ...]:
+        """Equal for leaves that take the same function of the same rows."""
+        return self.table, self.code, *(value.tobytes() for value in self.values)
+
+    def rows(self, columns: Sequence[Array], centres: Mapping[int, Array]) -> Array:
+        """The graph's values (row, element). A constant has one row."""
+        evaluate, length = evaluator(self.code, self.values), len(columns[0])
+        fixed = {("centre", k): centres[k] for k in inputs_of(self.code, "centre")}
+        if not (used := inputs_of(self.code, "column")):
+            return evaluate(fixed)[0]
+        step = length if len(self.code.steps) <= 2 else max(_CHUNK // self.size, 1)
+        parts = [
+            evaluate(fixed | {("column", k): columns[k][start : start + step] for k in used})[0]
+            for start in range(0, length, step)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class Formula(NamedTuple):
+    """The statistic from its leaves, which are the inputs ("leaf", k), and their centres."""
+
+    leaves: list[Leaf]
+    outputs: tuple[Output, ...]
+    code: Code
+    values: list[Any]
+
+    def rows(self, tables: Sequence[Sequence[Array]]) -> tuple[list[Array], dict[int, Array]]:
+        """Each leaf's `rows` of real columns, and the centres: the leaves' own values on them."""
+        codes = [self.code, *(leaf.code for leaf in self.leaves)]
+        centred = set().union(*(inputs_of(code, "centre") for code in codes))
+        found, centres = [], dict[int, Array]()
+        for k, leaf in enumerate(self.leaves):
+            found.append(x := leaf.rows(columns := tables[leaf.table], centres))
+            if k in centred:
+                with np.errstate(all="ignore"):
+                    is_sum = leaf.q is None
+                    value = x.mean(axis=0) * len(columns[0]) if is_sum else np.quantile(x, leaf.q)
+                centres[k] = np.reshape(value, (1, -1))
+        return found, centres
+
+    def evaluate(self, leaves: Sequence[Array], centres: Mapping[int, Array]) -> Array:
+        """The outputs end to end (case, value), from each leaf's values (case or 1, element)."""
+        inputs = {("leaf", k): x for k, x in enumerate(leaves)}
+        inputs |= {("centre", k): x for k, x in centres.items()}
+        found, cases = evaluator(self.code, self.values)(inputs), max(map(len, leaves))
+        if len(found) == 1 and len(found[0]) == cases:
+            return found[0]
+        return np.concatenate([np.broadcast_to(x, (cases, x.shape[1])) for x in found], axis=1)
