@@ -23,8 +23,9 @@ def untraceable(function):
     """The same function, made to need real arrays. It gets them as they come."""
 
     def call(*args, **named):
-        if any(isinstance(x, Traced) for x in (*args, *named.values())):
-            raise TypeError("it needs real values")
+        for x in (*args, *named.values()):
+            if x.__class__.__module__.startswith("mcxp"):  # under tracing, isinstance is answered
+                np.asarray(x)
         return function(*args, **named)
 
     return call

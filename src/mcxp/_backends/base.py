@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,15 @@ class Backend(ABC):
         with self.scope():
             return self.xp.asarray(x)
 
+    def adopt(self, x: Array) -> Array:
+        """Any library's array as this backend's."""
+        return self.asarray(x if library_of(x) == self.library else to_host(x))
+
+    @cached_property
+    def library(self) -> str:
+        """The package that defines this backend's arrays."""
+        return library_of(self.asarray(np.zeros(1)))
+
     def copy(self, x: Array) -> Array:
         """`x` as this backend's array, which a function may overwrite."""
         with self.scope():
@@ -137,8 +147,11 @@ class Backend(ABC):
         """This library's version of a function of `scipy.special`."""
         return lambda x: self.asarray(host_special(name)(to_host(x)))
 
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
     def raise_unless_memory(self, error: Exception) -> None:
-        if not isinstance(error, MemoryError):
+        if not self.is_out_of_memory(error):
             raise error
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._fusion import Array
 from .base import Backend, library_of, to_host, unmasked
-from .choice import HOST
+from .choice import HOST, device_in_use
 
 #: A user's function, adapted to take a list of arrays and then any fixed values.
 Function = Callable[..., Any]
@@ -45,7 +45,10 @@ class Caller:
         self.note: str | None = None
         self.ways: list[Function] = [self._on_host, self._on_device]
         if backend.xp is np:
-            self.ways = [function]
+            # A function that holds a device's arrays can be called only on that device.
+            self.device = device_in_use() or backend
+            if self.device is backend:
+                self.ways = [function]
         elif probe is not None:
             with backend.scope(), np.errstate(all="ignore"):
                 self._choose(probe, fixed, jit)
@@ -65,7 +68,7 @@ class Caller:
         try:
             return way(arrays, *fixed)
         except Exception as error:
-            if not others:
+            if not others or self.device.is_out_of_memory(error):
                 raise
             if way == self._on_host:  # its error is the one to show, unless the device will do
                 if isinstance(found := _attempt(others[0], arrays, fixed), Exception):
@@ -129,8 +132,7 @@ def _leaves(result: Any) -> Iterator[Any]:
 
 def _holds(backend: Backend, result: Any) -> bool:
     """Whether any of a result's arrays is the backend's."""
-    own = library_of(backend.asarray(np.zeros(1)))
-    return any(library_of(x) == own for x in _leaves(result))
+    return any(library_of(x) == backend.library for x in _leaves(result))
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,6 +36,17 @@ def _automatic() -> Backend:
             if not getattr(backend, "on_cpu", False):
                 return backend
     return HOST
+
+
+def device_in_use() -> Backend | None:
+    """The device of a library that the user has imported, whose functions refuse NumPy's arrays."""
+    if sys.modules.get("cupy") is None:
+        return None
+    try:
+        (backend := CupyBackend("cupy", None)).device  # noqa: B018
+    except BackendError:
+        return None
+    return backend
 
 
 def _named(request: Any, argument: str) -> Backend:

@@ -156,9 +156,8 @@ class JaxBackend(DeviceBackend):
         jitted = jax.jit(flat, static_argnums=static)
         return call
 
-    def raise_unless_memory(self, error: Exception) -> None:
-        if "RESOURCE_EXHAUSTED" not in str(error):
-            super().raise_unless_memory(error)
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return "RESOURCE_EXHAUSTED" in str(error) or super().is_out_of_memory(error)
 
     def jit(self, code: Code, rows: int, pack: int, points: int) -> Any:
         jax, special = self.jax, self.special

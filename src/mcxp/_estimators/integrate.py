@@ -11,7 +11,7 @@ from array_api_compat import array_namespace
 
 from .. import _checks as check
 from .._backends import to_host
-from .._fusion import Array, Host
+from .._fusion import Array, Host, Traced
 from .._model.model import Model
 from .._random.base import Distribution
 from .._random.distributions import Uniform
@@ -77,6 +77,8 @@ class _Weighted:
 
         def times(y: Array) -> Array:
             spread = (..., *[None] * (len(getattr(y, "shape", ())) - 1))
+            if isinstance(y, np.ndarray) and not isinstance(x, np.ndarray | Traced):
+                y = xp.asarray(y)
             y = y * weight[spread]
             return y if self.reach is None else xp.where(far[spread] & ~xp.isfinite(y), 0.0, y)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import to_host
+from .._backends import HOST, Caller, to_host
 from .._fusion import Host
 
 _DISTANCES = 2.0 ** np.arange(-10, 54, 0.25)
@@ -41,7 +41,7 @@ def faded_beyond(
 def _reach(weighted: Callable[[Host], Any], line: Host) -> float:
     try:
         with np.errstate(all="ignore"):
-            found = weighted(line)
+            found = Caller(HOST, lambda arrays: weighted(*arrays))([line])
         outputs = found.values() if isinstance(found, Mapping) else [found]
         values = abs(np.column_stack([to_host(y).reshape(len(line), -1) for y in outputs]))
     except Exception:  # the run itself says what is wrong with it

@@ -2,32 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._backends import Backend, to_host, unmasked
+from .._backends import Backend, Caller, to_host, unmasked
 from .._checks import ModelError
 from .._fusion import Array, Host
 from .._stats.outputs import Output
 from .inputs import Key
 from .model import Model
 
+_MOST_COMPILED = 32  # points of a sweep, each of which a library's jit compiles anew
+
+
+def caller_of(model: Model, backend: Backend, probe: Mapping[Key, Host] | None = None) -> Caller:
+    """Host arrays come first, unless a `probe` shows that the device's will do."""
+
+    def function(arrays: Sequence[Array], keys: tuple[Key, ...], point: int) -> dict[Any, Any]:
+        return model.call(dict(zip(keys, arrays, strict=True)), point)
+
+    if probe is None:
+        return Caller(backend, function)
+    jit = model.points <= _MOST_COMPILED
+    return Caller(backend, function, list(probe.values()), (tuple(probe), 0), jit)
+
 
 def call(
-    model: Model,
+    caller: Caller,
     inputs: Mapping[Key, Array],
     point: int,
-    backend: Backend,
     expected: tuple[Output, ...] | None = None,
 ) -> tuple[tuple[Output, ...], list[Array]]:
-    """The outputs as the backend's arrays, with a row for each sample. It may change `inputs`."""
-    rows = next(iter(inputs.values())).shape[0]
+    """The outputs as arrays of ``caller.backend``, with a row for each sample.
+
+    On NumPy it may change `inputs`.
+    """
+    rows, backend = next(iter(inputs.values())).shape[0], caller.backend
     with backend.scope(), np.errstate(all="ignore"):
-        results = model.call(inputs, point)
+        results = caller(list(inputs.values()), tuple(inputs), point)
         arrays = [
-            backend.asarray(_checked(name, y, rows, alone=len(results) == 1))
+            backend.adopt(_checked(name, y, rows, alone=len(results) == 1))
             for name, y in results.items()
         ]
     outputs = tuple(
@@ -46,9 +62,9 @@ def call_on_rows(
     model: Model, inputs: Mapping[Key, Host], rows: Any, point: int, backend: Backend
 ) -> tuple[tuple[Output, ...], Host]:
     """The outputs, and their values (sample, element), for copies of some rows of host arrays."""
-    copies = {key: backend.asarray(x[rows].copy()) for key, x in inputs.items()}
-    outputs, arrays = call(model, copies, point, backend)
-    return outputs, side_by_side(map(to_host, arrays), arrays[0].shape[0])
+    copies = {key: x[rows].copy() for key, x in inputs.items()}
+    outputs, arrays = call(caller_of(model, backend), copies, point)
+    return outputs, side_by_side(arrays, arrays[0].shape[0])
 
 
 def side_by_side(arrays: Iterable[Host], rows: int) -> Host:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._accumulate.base import Accumulator
-from .._backends import Backend, to_host
+from .._backends import HOST, Backend, to_host
 from .._fusion import BOOL, F64, I64, Array, Host, Node, Program, Traced, kernel, tnp
-from .._model.calling import call
+from .._model.calling import call, caller_of
 from .._model.drawing import VALUES_PER_CALL, Drawn
+from .._model.inputs import Key
 from .._model.jobs import Slices, Task
 from .._model.model import Model
+from .._model.trial_inputs import trial_inputs
 from .._random.samplers import Sampler
 from .._sizes import power_of_two
 from .._stats.outputs import Output
@@ -25,6 +27,7 @@ from .ladder import Cuts
 #: A job's samples, where they start among the outputs that are fed, and their point.
 _FED = kernel.JobLayout("count", "first", "point")
 _SCALAR_CHUNK, _SCALAR_BATCH = 32, 4096
+_FEWEST_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,11 @@ class _Found(NamedTuple):
 
 class _Caller:
     def __init__(self, called: Called, backend: Backend, chunk: int) -> None:
-        self.called, self.backend, model = called, backend, called.model
+        self.called, model = called, called.model
+        probed = model.vectorized and backend is not HOST
+        self.function = caller_of(model, backend, trial_inputs(model) if probed else None)
+        self.backend = backend = self.function.backend  # the host, if the model needs its arrays
+        self.rows = called.chunk(backend) if model.vectorized else _SCALAR_BATCH
         self.weight = called.sampler.stream(model.dtype).weight()
         self.drawn = [
             Drawn(backend, model.draws(called.sampler, point), model.dtype, self.weight)
@@ -84,8 +91,28 @@ class _Caller:
             if len(self.drawn) <= point + 1 < model.points:  # the model may write into them
                 with backend.scope():
                     own = {key: backend.xp.asarray(x, copy=True) for key, x in inputs.items()}
-            values = call(model, own, point, backend, self.called.outputs)[1]
-            yield _Found(block, point, values, weight)
+            yield _Found(block, point, self._outputs(own, point), weight)
+
+    def _outputs(self, inputs: dict[Key, Array], point: int) -> list[Array]:
+        """A model's own arrays may not fit on the device, and then it gets fewer rows at a time."""
+        while True:
+            try:
+                return self._in_parts(inputs, point)
+            except Exception as error:
+                if self.backend is HOST or self.rows <= _FEWEST_ROWS:
+                    raise
+                self.backend.raise_unless_memory(error)
+                self.rows //= 4
+
+    def _in_parts(self, inputs: dict[Key, Array], point: int) -> list[Array]:
+        count, rows = next(iter(inputs.values())).shape[0], self.rows
+        if count <= rows:
+            return call(self.function, inputs, point, self.called.outputs)[1]
+        with self.backend.scope():
+            cuts = (slice(k, min(k + rows, count)) for k in range(0, count, rows))
+            parts = ({key: x[cut, ...] for key, x in inputs.items()} for cut in cuts)
+            found = [call(self.function, x, point, self.called.outputs)[1] for x in parts]
+            return [self.backend.xp.concat(pieces) for pieces in zip(*found, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -103,8 +130,8 @@ class CalledSums:
 
 class _Loaded:
     def __init__(self, work: CalledSums, backend: Backend) -> None:
-        self.work, self.backend, self.why_not_fused = work, backend, work.called.why_not_fused
-        self.caller = _Caller(work.called, backend, work.cuts.chunk)
+        self.work, self.caller = work, _Caller(work.called, backend, work.cuts.chunk)
+        self.backend = backend = self.caller.backend
         values = [_fed(k, output) for k, output in enumerate(work.called.outputs)]
         weight = None if self.caller.weight is None else _fed(len(values), Output(None, ()))
         terms = work.accumulator.terms(values, weight, _FED.read("point", I64))
@@ -115,6 +142,10 @@ class _Loaded:
         self.fed = [(x.position, dtype.name) for x, dtype in marks if isinstance(x, _Mark)]
         emptied = [None if isinstance(x, _Mark) else x for x in program.values]
         self.adder = backend.load(replace(program, values=emptied))
+
+    @property
+    def why_not_fused(self) -> str:
+        return self.caller.function.explained(self.work.called.why_not_fused or "")
 
     def _feed(self, found: _Found) -> list[Array]:
         xp, arrays = self.backend.xp, [*found.values, found.weight]

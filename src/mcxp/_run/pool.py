@@ -118,5 +118,6 @@ class LocalPool(Pool):
         for executor in self.executors:
             executor.shutdown(wait=False, cancel_futures=True)
         self.executors = []
+        self.why_not_fused = self.bound[0].why_not_fused  # the tasks may have added to it
         if running := [f for futures in self.pending for f in futures if f.running()]:
             wait(running, timeout=4 * _LONGEST_TASK)
