@@ -53,9 +53,9 @@ def test_jax_keeps_its_x64_flag():
     assert mcxp.sample(Z, 3, backend="jax")["z"].dtype == np.float64
     mcxp.simulate(european_call, Z, 1000, backend="jax")
     assert jax.config.jax_enable_x64 == before
-    model = lambda z: jax.numpy.exp(z)
+    model = lambda z: jax.numpy.cos(z)
     assert mcxp.simulate(model, Z, 1000, rng=1, backend="jax").value == pytest.approx(
-        mcxp.simulate(lambda z: np.exp(z), Z, 1000, rng=1).value, rel=1e-12
+        mcxp.simulate(lambda z: np.cos(z), Z, 1000, rng=1).value, rel=1e-12
     )
 
 

@@ -106,12 +106,10 @@ class Caller:
         if not needs_device and not _same(on_host, on_device):
             return self._note_host(f"it gives other values on {device.name}'s")
         self.backend = device
-        self.ways = [self._on_device]
-        if not needs_device:
-            self.ways.append(self._on_host)
+        self.ways = [self._on_device] if needs_device else [self._on_device, self._on_host]
         compiled = device.compile_call(self.function, probe, fixed) if jit else None
         if compiled and _same(on_device, _attempt(compiled, probe, fixed)):
-            self.ways.insert(0, compiled)
+            self.ways = [compiled, *self.ways]
             self.note = f"it runs under {device.name}'s jit"
 
 
