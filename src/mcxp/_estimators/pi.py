@@ -28,7 +28,7 @@ def _signed(word: Array) -> Array:
 class Coordinate(Distribution):
     """One coordinate of a point on the integer grid, from -2**31 to 2**31 - 1.
 
-    Both coordinates read one stream, so that a Philox block gives two points.
+    If pseudo-random, both coordinates read one stream, so that a Philox block gives two points.
     """
 
     axis: int
@@ -40,6 +40,9 @@ class Coordinate(Distribution):
         return ["Coordinate", *super().description()[1:]]
 
     def draw(self, stream: Stream) -> Array:
+        if stream != stream.plain():  # a sampler places these points
+            cell = np.floor(stream.precise_uniform() * (2.0 * RADIUS))
+            return (cell - RADIUS).op("whole", dtype=I64)
         return kernel.pack([_signed(w) for w in stream.named("pi").words()[self.axis :: 2]])
 
 
