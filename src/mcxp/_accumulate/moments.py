@@ -3,8 +3,6 @@
 A number y is summed as the powers of d = (y - shift) · scale. The shift is near the outputs, so
 nothing cancels; the scale is a power of two, so fourth powers neither overflow nor vanish. A
 Boolean is only counted. When non-finite outputs are omitted, the others are counted too.
-
-Under a sampler's weights w, the number is w · y, and w · y² is summed as well for y's own spread.
 """
 
 from __future__ import annotations
@@ -23,7 +21,7 @@ from .._stats.outputs import Output
 from .base import at_point
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """Where an output's elements lie among all outputs', and its sums among all sums."""
 
     output: Output
@@ -45,8 +43,8 @@ class Moments:
     scale: Host
     omit: bool
     factor: float = 1.0  # by which every estimate is multiplied
-    weighted: bool = False
     continuous: tuple[bool, ...] = ()  # for each result, whether it is known to have no jumps
+    rounding: float = 2.0**-52  # the relative error that all draws may share
     layout, stretch = "moments", 1
 
     @classmethod
@@ -60,26 +58,24 @@ class Moments:
         shift = np.take_along_axis(ordered, middle, axis=0)[0]
         shift = np.where(np.isfinite(shift), shift, 0.0)
         reach = np.where(finite, abs(typical - shift), 0.0).max(axis=0)
-        scale = _scale_for(np.where(reach > 0, reach, abs(shift)))
+        scale = scale_for(np.where(reach > 0, reach, abs(shift)))
         return cls(tuple(outputs), shift, scale, omit, factor)
 
-    def under_weights(self) -> Moments:
-        """Weighted outputs are all numbers, and nowhere near the typical ones."""
-        numbers = (o._replace(boolean=False, binary=False, constant=False) for o in self.results)
-        scale = np.minimum(self.scale, _scale_for(abs(self.shift)))
-        shift = np.zeros_like(self.shift)
-        return replace(self, results=tuple(numbers), shift=shift, scale=scale, weighted=True)
+    @property
+    def further(self) -> int:
+        """How many sums a number has after its four powers."""
+        return int(self.omit)
 
     @property
     def width(self) -> int:
-        return width_for(self.results, self.omit + self.weighted)
+        return width_for(self.results, self.further)
 
-    def _places(self) -> list[_Place]:
+    def _places(self) -> list[Place]:
         places, element, slot = [], 0, 0
         for output in self.results:
-            count = width_for([output], self.omit + self.weighted)
+            count = width_for([output], self.further)
             places.append(
-                _Place(output, slice(element, element + output.size), slice(slot, slot + count))
+                Place(output, slice(element, element + output.size), slice(slot, slot + count))
             )
             element, slot = element + output.size, slot + count
         return places
@@ -87,24 +83,18 @@ class Moments:
     def terms(
         self, values: Sequence[Traced], weight: Traced | None, point: Traced | int
     ) -> list[Node]:
+        assert weight is None, "weighted points need WeightedMoments"
         nodes = []
         for y, (output, elements, _) in zip(values, self._places(), strict=True):
             if output.boolean:
                 nodes.append(kernel.total(kernel.live(y.astype(I64))))
                 continue
             scale, shift = self.scale[:, elements], self.shift[:, elements]
-            own = y.astype(F64)
-            y = own if weight is None else own * weight
+            y = y.astype(F64)
             d = y.op("muladd", at_point(scale, point), at_point(-shift * scale, point))
-            d = kernel.live(tnp.where(tnp.isfinite(y), d, 0.0) if self.omit else d)
-            square = d * d
-            nodes += [kernel.total(d), kernel.total(square)]
-            nodes += [kernel.total(square, d), kernel.total(square, square)]
+            nodes += powers(tnp.where(tnp.isfinite(y), d, 0.0) if self.omit else d)
             if self.omit:
                 nodes.append(kernel.total(kernel.live(tnp.isfinite(y).astype(I64))))
-            if self.weighted:
-                own = tnp.where(tnp.isfinite(y), own, 0.0) if self.omit else own
-                nodes.append(kernel.total(d, kernel.live(own * at_point(scale, point))))
         return nodes
 
     def summarise(
@@ -113,55 +103,49 @@ class Moments:
         summaries = []
         with np.errstate(all="ignore"):
             for k, place in enumerate(self._places()):
-                terms = place.terms(sums)
-                if copies == 1:
-                    summary = self._pooled(place, n, terms, confidence_level)
-                else:
-                    terms = by_copy(terms, copies)
-                    summary = self._pooled(place, n * copies, terms.sum(axis=0), confidence_level)
-                    summary = self._over_copies(k, place, summary, terms, confidence_level)
-                if self.weighted:
-                    last = (terms if copies == 1 else terms.sum(axis=0))[-1]
-                    square = last / summary.n / self.scale[:, place.elements] ** 2
-                    spread = np.sqrt(np.maximum(square - summary.value**2, 0))
-                    summary = summary._replace(spread=spread)
+                continuous = bool(self.continuous) and self.continuous[k] and not self.omit
+                terms = (
+                    by_copy(place.terms(sums), copies) if copies > 1 else place.terms(sums)[None]
+                )
+                summary = self._summary(place, n * copies, terms, confidence_level, continuous)
                 if place.output.constant or not self.factor:
                     summary = summary._replace(low=summary.value, high=summary.value)
                 summaries.append(summary.times(self.factor))
         return summaries
 
-    def _pooled(self, place: _Place, n: Host | int, terms: Host, level: float) -> Summary:
-        """As if the samples were independent."""
-        count = terms[4] if self.omit and len(terms) > 1 else np.zeros_like(terms[0]) + n
-        if place.output.boolean:
-            return intervals.probability(count, terms[0], level)
-        return self._number(place, count, terms[:4], level)
-
-    def _over_copies(
-        self, k: int, place: _Place, pooled: Summary, terms: Host, level: float
+    def _summary(
+        self, place: Place, n: Host | int, terms: Host, level: float, continuous: bool
     ) -> Summary:
-        """From `terms` with the axes (copy, term, ...)."""
-        first, each = terms[:, 0], pooled.n / len(terms)
+        """From `n` samples in all, whose `terms` have the axes (copy, term, ...)."""
+        total, copies = terms.sum(axis=0), len(terms)
+        counted = self.omit and not place.output.boolean
+        count = total[4] if counted else np.zeros_like(total[0]) + n
+        if place.output.boolean:
+            pooled = intervals.probability(count, total[0], level)
+        else:
+            pooled = self._number(place, count, total[:4], level)
+        if copies == 1:
+            return pooled
+        first, each = terms[:, 0], count / copies
         if place.output.boolean:
             return over_copies(pooled, first / each, level)
-        if self.omit:  # the mean is a ratio of sums
-            first = first - terms[:, 4] * first.sum(axis=0) / pooled.n
+        if counted:  # the mean is a ratio of sums
+            first = first - terms[:, 4] * total[0] / count
         scale = self.scale[:, place.elements]
         # The farthest sample's fourth power sets its copy's sum apart from the others'.
         largest = np.ptp(terms[:, 3], axis=0) ** 0.25 / scale
-        continuous = bool(self.continuous) and self.continuous[k] and not self.omit
-        return over_copies(pooled, first / each / scale, level, largest, continuous)
+        return over_copies(pooled, first / each / scale, level, largest, continuous, self.rounding)
 
-    def _number(self, place: _Place, n: Host, powers: Host, confidence_level: float) -> Summary:
+    def _number(self, place: Place, n: Host, sums: Host, confidence_level: float) -> Summary:
         """A number that has been only 0 or 1 is a probability."""
         shift, scale = self.shift[:, place.elements], self.scale[:, place.elements]
-        summary = intervals.mean(n, powers, shift, scale, confidence_level)
+        summary = intervals.mean(n, sums, shift, scale, confidence_level)
         if not (centred := (shift == 0) | (shift == 1)).any():
             return summary
         # Then d is 0 or `step`, and the sums of its powers are exact multiples of each other.
         step = (1 - 2 * shift) * scale
-        moved = powers[0] / step
-        binary = centred & (powers[1:] == powers[:-1] * step).all(axis=0) & (n > 0)
+        moved = sums[0] / step
+        binary = centred & (sums[1:] == sums[:-1] * step).all(axis=0) & (n > 0)
         binary &= (moved > 0) | place.output.binary
         if not binary.any():
             return summary
@@ -195,7 +179,7 @@ class Moments:
                 largest = terms.reshape(len(terms), -1, *terms.shape[-2:]).max(axis=1)
                 first, fourth = largest[0], largest[3]
                 vanished = grow & (fourth < 1e-250) & (first > 0)
-                growth = np.where(vanished, _scale_for(first), 1)
+                growth = np.where(vanished, scale_for(first), 1)
                 scale[:, place.elements] *= np.where(fourth < np.inf, growth, 2.0**-200)
         unchanged = np.array_equal(scale, self.scale) or not scale.all()
         return None if unchanged else replace(self, scale=scale)
@@ -210,10 +194,16 @@ class Moments:
         return True
 
 
+def powers(d: Traced) -> list[Node]:
+    d = kernel.live(d)
+    square = d * d
+    return [kernel.total(d), *(kernel.total(square, factor) for factor in (None, d, square))]
+
+
 def width_for(outputs: Sequence[Output], further: int) -> int:
     """A number has `further` sums after its four powers."""
     return sum((1 if output.boolean else 4 + further) * output.size for output in outputs)
 
 
-def _scale_for(size: Host) -> Host:
+def scale_for(size: Host) -> Host:
     return np.ldexp(1.0, np.clip(-np.frexp(size)[1], -1000, 1000))

@@ -64,7 +64,7 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
         judged = verdict(
             summary, state.n, ended, options.tolerance, partial(_naming, model, output)
         )
-        if sampler.not_found and ended != "interrupted" and not summary.value.any():
+        if sampler.not_found and ended != "interrupted" and not summary.sd.any():
             own = [o for o in run.prepared.outputs if o.name == output.name]
             probability = any(o.boolean or o.binary for o in own)
             summary = _bounded(summary, sampler.not_found.bound * call.factor, probability)
@@ -106,10 +106,11 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
 
 
 def _bounded(summary: Summary, bound: float, probability: bool) -> Summary:
-    """A probability that was never met lies between 0 and a method's `bound`."""
+    """The probability of an event that was never met, or always, is within a method's `bound`."""
     if not probability:
         return summary
-    low, high = (np.full_like(summary.value, end) for end in sorted([0.0, bound]))
+    other = summary.value + np.where(summary.value == 0, bound, -bound)
+    low, high = np.minimum(summary.value, other), np.maximum(summary.value, other)
     return summary._replace(low=low, high=high)
 
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from .. import _checks as check
 from .._accumulate.base import Accumulator
 from .._accumulate.moments import Moments, width_for
+from .._accumulate.weighted import WeightedMoments
 from .._messages import arg, say
+from .._model.continuity import continuous
 from .._model.identity import Source
 from .._model.model import Model
 from .._model.prepared import Prepared, prepare
@@ -66,9 +70,10 @@ class Call:
         """The accumulator for the outputs' means on a sampler's points."""
         prepared = self.prepared
         sums = Moments.around(prepared.outputs, prepared.typical, self.options.omit, self.factor)
+        sums = replace(sums, rounding=float(np.finfo(prepared.model.dtype).eps))
         if sampler.stream(prepared.model.dtype).weight() is not None:
-            return sums.under_weights()
-        return sums
+            return WeightedMoments.like(sums, sampler.centre, sampler.heaviest)
+        return replace(sums, continuous=continuous(prepared)) if sampler.copies > 1 else sums
 
     @property
     def goal(self) -> Goal:

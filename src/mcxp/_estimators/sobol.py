@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from .._fusion import DType
-from .._model.inputs import Inputs
 from .._random.samplers import Sobol, blocks_of
 from .question import Question
 from .running import Call

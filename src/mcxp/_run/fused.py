@@ -44,6 +44,7 @@ class Fused:
             each = (_with_draws(g, prepared.draws(sampler, k)) for k, g in enumerate(self.graphs))
             self.graphs = sharing_code(list(each))
         self.uniform = uniform(self.graphs)
+        self._drawers: dict[Backend, Drawer] = {}
 
     def _rows(self, slices: Slices) -> list[tuple[Traced | int, _Row]]:
         """One row for all of a slice's points or, if their steps differ, one for each."""
@@ -80,9 +81,11 @@ class Fused:
     def pieces(self, backend: Backend, task: Task) -> Iterator[Piece]:
         points = self.model.points
         slices = Slices.of(points, 4 * self.count) if self.uniform else Slices()
-        values = [y for _, row in self._rows(slices) for y in row.values]
         weights = [] if self.weight is None else [self.weight]
-        drawer = Drawer(backend, values + weights, self.model.dtype, slices)
+        if (drawer := self._drawers.get(backend)) is None:
+            values = [y for _, row in self._rows(slices) for y in row.values]
+            drawer = Drawer(backend, values + weights, self.model.dtype, slices)
+            self._drawers[backend] = drawer
         for block in task.blocks(max(drawer.block // slices.number, drawer.pack)):
             groups = range(block.groups.start * slices.number, block.groups.stop * slices.number)
             shape = (len(block.groups), slices.number, block.stop - block.start, slices.size, -1)

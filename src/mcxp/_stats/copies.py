@@ -32,11 +32,13 @@ def over_copies(
     confidence_level: float,
     largest: Host | float = 0.0,
     continuous: Host | bool = False,
+    rounding: float = 0.0,
 ) -> Summary:
     """The summary of all copies' samples, with the error that their `means` (copy, ...) show.
 
     `pooled` treats the samples as independent. `largest` is about the farthest that a sample lay
     from the mean, if known. `continuous` marks outputs that are known to have no jumps.
+    `rounding` is a relative error that all copies may share.
     """
     copies, n, spread = len(means), pooled.n, pooled.sd
     error = means.std(axis=0, ddof=1) / math.sqrt(copies)
@@ -47,6 +49,7 @@ def over_copies(
         jump = np.where(continuous, _within_a_cell(pooled, error, jump, copies), jump)
     t = _student(confidence_level, copies - 1)
     half = _WIDENING * (t * error - math.log1p(-confidence_level) * jump / n)
+    half += rounding * (abs(pooled.value) + spread)
     low, high = pooled.value - half, pooled.value + half
     low, high = (np.where(pooled.exact, np.clip(x, 0, 1), x) for x in (low, high))
     low, high = np.where(spread > 0, low, pooled.low), np.where(spread > 0, high, pooled.high)

@@ -28,7 +28,13 @@ class Rule(Protocol):
 
 
 def unvaried(summary: Summary) -> Host:
-    return np.isinf(summary.high)
+    return np.isinf(summary.high) & (summary.sd == 0)
+
+
+def unbounded(summary: Summary) -> Host:
+    """Where an output has varied, but too few samples bear on a value to bound it."""
+    with np.errstate(invalid="ignore"):
+        return ~np.isfinite(summary.half_width) & ~unvaried(summary)
 
 
 def patience(summary: Summary) -> float:
@@ -40,7 +46,7 @@ def patience(summary: Summary) -> float:
 
 
 def given_up(summary: Summary) -> Host:
-    return unvaried(summary) & (summary.n >= patience(summary))
+    return (unvaried(summary) | np.isinf(summary.sd)) & (summary.n >= patience(summary))
 
 
 def heavy(summary: Summary) -> Host:

@@ -11,7 +11,7 @@ import numpy as np
 from .._fusion import Host
 from .._messages import Message, Part, arg, say
 from .intervals import MAX_TAIL_WEIGHT, Summary
-from .stopping import Tolerance, heavy, unvaried
+from .stopping import Tolerance, heavy, unbounded, unvaried
 
 _ATOL, _RTOL, _MAX_N = arg("atol"), arg("rtol"), arg("max_n")
 
@@ -41,8 +41,10 @@ def verdict(
         parts = say("The run stopped at ", cause, f" after {n:,} samples.")
         nowhere = np.zeros(summary.n.shape[1:], bool)
         return Verdict(ended, nowhere, say(parts, advice([summary], n, tolerance)))
-    flat, tailed = (doubt(summary).mean(axis=0) > 0.5 for doubt in (unvaried, heavy))
-    sound: Any = tolerance.met(summary).all(axis=0) if tolerance else ~(flat | tailed)
+    flat, tailed, few = (
+        doubt(summary).mean(axis=0) > 0.5 for doubt in (unvaried, heavy, unbounded)
+    )
+    sound: Any = tolerance.met(summary).all(axis=0) if tolerance else ~(flat | tailed | few)
     if sound.all():
         return Verdict("tolerance" if tolerance else "n", sound)
     rest = " The other values converged." * bool(sound.any())
@@ -53,6 +55,10 @@ def verdict(
             f"would need n far above {n:,}.{rest * bool((sound | flat).all())}"
         )
         return Verdict("no_variation", sound, warning)
+    if few.any():
+        more = arg("max_n" if tolerance else "n")
+        short = f"{n:,} samples are too few to bound the interval{naming(few)}; raise "
+        return Verdict("too_few", sound, say(short, more, "."))
     if tailed.any():
         enough = n * float(summary.tail_weight.max()) / MAX_TAIL_WEIGHT
         warning = say(

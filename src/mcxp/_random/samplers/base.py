@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._fusion import DType
+from ..._fusion import DType, Host
 from ..stream import Stream
 
 _BALANCED = (4, *(size << k for k in range(50) for size in (8, 12)))
@@ -31,12 +32,17 @@ class Sampler(ABC):
     making it, and count towards a run's n. A run has ``copies`` independent sets of points for each
     replicate. If there are several, the points of one depend on each other, so errors are counted
     over copies. A job's replicate word then holds replicate · copies + copy.
+
+    Under weights, the outputs' distances from ``centre`` (point, element) are weighted, and no
+    weight is above ``heaviest``.
     """
 
     method: str
     spent: int = 0
     copies: int = 1
     not_found: NotFound | None = None
+    centre: Host | None = None
+    heaviest: float = math.inf
 
     @property
     def looks(self) -> tuple[int, ...] | None:
