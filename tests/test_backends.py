@@ -4,13 +4,15 @@ import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partialmethod
 
 import numpy as np
 import pytest
 from support import Z, assert_same_bits, european_call, output_of, untraceable
 
 import mcxp
-from mcxp._backends import cache, choose
+from mcxp._backends import Kernel, cache, choose
+from mcxp._fusion import F64, Program, kernel
 
 
 def test_importing_loads_nothing_optional():
@@ -87,19 +89,18 @@ def test_several_devices_share_a_run(monkeypatch):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, untraceable])
 def test_out_of_memory_leads_to_smaller_launches(backend, wrap, monkeypatch):
-    device, kinds = choose(backend)[0], set()
-    load = type(device).load
-    monkeypatch.setattr(type(device), "load", lambda *args: kinds.add(type(k := load(*args))) or k)
+    kinds, sums = set(), Kernel.sums
+    monkeypatch.setattr(Kernel, "sums", lambda *args: kinds.add(type(args[0])) or sums(*args))
     run = lambda: mcxp.simulate(wrap(european_call), Z, 70_000, rng=1, backend=backend)
-    expected, (kind,), room = run(), kinds, [3]
-    sums = kind._sums
+    expected, room = run(), [3]
 
-    def cramped(self, jobs, arrays):
+    def cramped(self, launch, jobs, arrays):
         if len(jobs) > room[0]:
             raise MemoryError
-        return sums(self, jobs, arrays)
+        return launch(self, jobs, arrays)
 
-    monkeypatch.setattr(kind, "_sums", cramped)
+    for kind in list(kinds):
+        monkeypatch.setattr(kind, "_sums", partialmethod(cramped, kind._sums))
     assert_same_bits(run(), expected)
     room[0] = 0
     with pytest.raises(MemoryError, match="do not fit"):
@@ -134,3 +135,38 @@ def test_a_build_does_not_hold_up_hits_and_is_not_repeated():
         finally:
             finish.set()
     assert [future.result() for future in waiting] == [True, True] and len(builds) == 1
+
+
+@pytest.fixture
+def jax_as_gpu(monkeypatch):
+    """JAX with the sizes that it has on a GPU, and its launches' shapes."""
+    pytest.importorskip("jax")
+    (device,), shapes = choose("jax"), []
+    launch = device.launch
+    monkeypatch.setattr(device, "on_cpu", False)
+    monkeypatch.setattr(device, "launch", lambda *a: shapes.append((a[1], len(a[2]))) or launch(*a))
+    return device, shapes
+
+
+def test_jax_adds_a_job_alike_in_any_launch(jax_as_gpu):
+    device, shapes = jax_as_gpu
+    term = kernel.live(np.sqrt(kernel.row(F64) + 1))
+    adder = device.load(Program.of([kernel.total(term)], 2**19))
+    jobs = np.array([[5], [2**19], [0], [2**19 - 1], [70_001], [2**19]])
+    found = adder.sums(jobs)
+    np.testing.assert_array_equal(found, [adder.sums(job[None])[0] for job in jobs])
+    np.testing.assert_allclose(found[:, 0], [np.sqrt(np.arange(n + 1)).sum() for (n,) in jobs])
+    assert set(shapes) == {(2**11, 256), (2**14, 256)}
+
+
+def test_jax_goes_on_with_smaller_launches(jax_as_gpu, monkeypatch):
+    device, launch = jax_as_gpu[0], jax_as_gpu[0].launch
+
+    def cramped(program, rows, tiles, arrays):
+        if len(tiles) > 16:
+            raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return launch(program, rows, tiles, arrays)
+
+    monkeypatch.setattr(device, "launch", cramped)
+    adder = device.load(Program.of([kernel.total(kernel.live(kernel.row(F64)))], 2**19))
+    assert adder.sums(np.array([[100_001], [3]])).tolist() == [[100_001 * 50_000], [3]]

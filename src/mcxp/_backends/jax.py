@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from .cache import compiled
 from .namespace import ReplayKernel
 
 _MAX_STEPS = 4000
+#: A tile's least samples, the most tiles in a launch, and the fewest in a job of a higher grade.
+_SHORTEST_TILE, _TILES, _TILES_IN_A_JOB = 2**11, 256, 32
 # 512-bit vectors double the speed, but JAX 0.10.2 then gets arctan wrong. So they serve only
 # kernels whose library functions are known to be sound.
 _WIDE = {"xla_cpu_prefer_vector_width": 512}
@@ -55,19 +58,62 @@ class _XlaReplay(Replay):
 
 
 class _JitKernel(ReplayKernel):
+    """Launches have one shape, since XLA may add in another order for another shape."""
+
     backend: JaxBackend
+
+    def __init__(self, backend: JaxBackend, program: Program, budget: int) -> None:
+        super().__init__(backend, program, None, budget)
+        self.tiles = self.launch_limit  # in a launch
+        self.launch_limit = max(self.tiles, 2**22 // program.width)
+
+    def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
+        launches = (jobs[k : k + self.tiles] for k in range(0, len(jobs), self.tiles))
+        try:  # all are started before any is waited for
+            fetched = self.backend.fetch([self._replay(x, arrays, self.rows) for x in launches])
+        except Exception as error:
+            if self.tiles == 1 or not self.backend.is_out_of_memory(error):
+                raise
+            self.tiles //= 2
+            return self._sums(jobs, arrays)
+        found = [np.concatenate(parts, axis=2) for parts in fetched]
+        return np.concatenate(found)[: len(jobs)].reshape(len(jobs), -1)
 
     def _replay(self, tiles: Array, arrays: list[Array], rows: int) -> list[Array]:
         # Few shapes, so few compilations: the spare tiles have no samples.
-        padded = 1 << (len(tiles) - 1).bit_length() if self.program.stores else self.launch_limit
+        padded = 1 << (len(tiles) - 1).bit_length() if self.program.stores else self.tiles
         if spare := padded - len(tiles):
             tiles = np.concatenate([tiles, np.repeat(tiles[:1], spare, axis=0)])
             tiles[-spare:, 0] = 0
-        key = (self.program.code, rows, self.program.pack, self.program.points)
-        with self.backend.scope():
-            return compiled((self.backend.device.platform, *key), lambda: self.backend.jit(*key))(
-                tiles, arrays
-            )
+        return self.backend.launch(self.program, rows, tiles, arrays)
+
+
+class _GradedKernel(_JitKernel):
+    """Longer jobs get longer tiles and launches, so that padding stays a small part of any run.
+
+    A job's own size picks its grade, so its sum does not depend on the other jobs.
+    """
+
+    def __init__(self, backend: JaxBackend, program: Program, budget: int) -> None:
+        super().__init__(backend, program, budget)
+        longest = _SHORTEST_TILE if backend.on_cpu else program.span // _TILES_IN_A_JOB
+        sizes = [_SHORTEST_TILE, *(x for x in (longest // 16, longest) if x > 4 * _SHORTEST_TILE)]
+        grades = {kernel.rows: kernel for kernel in map(self._with_tiles, sizes)}
+        self.grades = list(grades.values())
+        self.least = [_TILES_IN_A_JOB * rows * program.pack for rows in grades][1:]
+
+    def _with_tiles(self, samples: int) -> _JitKernel:
+        other = copy.copy(self)
+        other.rows = min(self.rows, samples // self.program.pack)
+        other.tiles = min(self.tiles * self.rows // other.rows, _TILES, self.launch_limit)
+        return other
+
+    def sums(self, jobs: Array, feed: Sequence[Array] = ()) -> Array:
+        grade = np.searchsorted(self.least, jobs[:, 0], "right")
+        sums = np.empty((len(jobs), self.program.width))
+        for k in np.unique(grade):
+            sums[grade == k] = _JitKernel.sums(self.grades[k], jobs[grade == k], feed)
+        return sums
 
 
 class JaxBackend(DeviceBackend):
@@ -174,9 +220,21 @@ class JaxBackend(DeviceBackend):
         wide = self.on_cpu and _functions(code) <= _SOUND_WHEN_WIDE and _wide_works(jax)
         return jax.jit(kernel, compiler_options=_WIDE if wide else None)
 
+    def launch(self, program: Program, rows: int, tiles: Array, arrays: list[Array]) -> Any:
+        """Start the kernel. Its outputs are ready when they are first read."""
+        key = (program.code, rows, program.pack, program.points)
+        with self.scope():
+            return compiled((self.device.platform, *key), lambda: self.jit(*key))(tiles, arrays)
+
+    def fetch(self, outputs: Any) -> Any:
+        """Nested lists of arrays on the host, for one wait."""
+        return self.jax.device_get(outputs)
+
     def load(self, program: Program) -> Kernel:
-        budget = 2**23 if self.on_cpu else 2**30
+        budget = 2**23 if self.on_cpu else 2**31
         if len(program.code.steps) > _MAX_STEPS:
             why = "its operations would take too long to compile, so the graph is replayed"
             return ReplayKernel(self, program, why, budget // 4)
-        return _JitKernel(self, program, None, budget)
+        # Only a run's jobs come in every size. A table's rows are added in many like jobs.
+        graded = program.code.results[0].op not in ("store", "sum_rows")
+        return (_GradedKernel if graded else _JitKernel)(self, program, budget)
