@@ -11,6 +11,10 @@ import pytest
 from support import sampled
 
 import mcxp
+from mcxp._fusion import Untraceable, evaluator
+from mcxp._model.model import Model
+from mcxp._model.recording import record_first
+from mcxp._random.samplers import Independent
 
 INPUTS = {
     "z": mcxp.Normal(),
@@ -18,7 +22,7 @@ INPUTS = {
     "m": mcxp.Normal(shape=(2, 2)),
     "k": mcxp.Choice([0, 1, 2, 3]),
 }
-SEEDS = range(*map(int, os.environ.get("MCXP_MODEL_SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("MCXP_MODEL_SEEDS", "0:200").split(":")))
 N = 1500
 
 # A variable is a number (z), a vector (x), a matrix (m) or an integer (k) for each sample. In a
@@ -90,26 +94,43 @@ def generated(seed):
     return "\n    ".join(["def model(z, x, m, k):", *lines, f"return {{{outputs}}}"])
 
 
-def is_traced_and_right(seed):
-    source, scope = generated(seed), {"np": np, "TABLE": np.array([0.5, -2.0, 3.0, 0.25])}
+def compiled(source):
+    scope = {"np": np, "TABLE": np.array([0.5, -2.0, 3.0, 0.25])}
     exec(source, scope)
-    results = mcxp.simulate(scope["model"], INPUTS, N, keep=N, rng=1)
-    reason, draws = results["z"].why_not_fused or "", sampled(INPUTS, N, rng=1)
-    if "may or may not share" in reason:  # NumPy's own answer can depend on the memory's order
-        return False
+    return scope["model"]
+
+
+def assert_numpys_values(found, source, draws):
+    """Whichever way the inputs lie in memory."""
     for order in "CF":
-        expected = scope["model"](**{name: x.copy(order) for name, x in draws.items()})
-        for name, values in expected.items():
-            np.testing.assert_allclose(results[name].samples, values, 1e-9, 1e-9, err_msg=source)
-        if "traced" in reason:
-            # The checks on real draws are a last resort: the tracer must know where it is unsure.
-            assert "* len(z)" in source or "out of range" in reason, f"{reason}\n{source}"
-            return False
-    return True
+        expected = compiled(source)(**{name: x.copy(order) for name, x in draws.items()})
+        for values, wanted in zip(found, expected.values(), strict=True):
+            np.testing.assert_allclose(values.ravel(), wanted.ravel(), 1e-9, 1e-9, err_msg=source)
+
+
+def test_graphs_give_numpys_values():
+    """With none of the checks on real draws, which would hide the tracer's faults."""
+    draws, traced = sampled(INPUTS, N, rng=1), 0
+    for seed in SEEDS:
+        source = generated(seed)
+        model = Model.of(compiled(source), INPUTS)
+        try:
+            graph = record_first(model, model.draws(Independent(1), 0).values)
+        except Untraceable as reason:
+            known = "may or may not share" in str(reason) or "out of range" in str(reason)
+            assert known or "* len(z)" in source, f"{reason}\n{source}"
+            continue
+        found = evaluator(graph.code, graph.values)(draws)
+        assert_numpys_values([np.broadcast_to(y, (N, y.shape[1])) for y in found], source, draws)
+        traced += 1
+    assert traced > 0.8 * len(SEEDS)
 
 
 @pytest.mark.filterwarnings("ignore::mcxp.McxpWarning")
-@pytest.mark.parametrize("start", SEEDS[::40])
-def test_generated_models_give_numpys_values(start):
-    traced = [is_traced_and_right(seed) for seed in range(start, start + 40)]
-    assert np.mean(traced) > 0.6
+@pytest.mark.parametrize("seed", SEEDS[::25])
+def test_runs_give_numpys_values(seed):
+    source = generated(seed)
+    results = mcxp.simulate(compiled(source), INPUTS, N, keep=N, rng=1)
+    if "may or may not share" in (results["z"].why_not_fused or ""):
+        pytest.skip("NumPy's own answer depends on how the inputs lie in memory")
+    assert_numpys_values([r.samples for r in results.values()], source, sampled(INPUTS, N, rng=1))

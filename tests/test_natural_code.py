@@ -186,6 +186,29 @@ def test_a_closure_over_jax_arrays():
     np.testing.assert_array_equal(result.samples, RATES[k] * k)
 
 
+def test_models_written_for_cupy(cupy):
+    from cupyx.scipy.special import ndtr
+
+    table, exp = cupy.asarray(RATES), cupy.exp
+
+    def closes_over_arrays(x, k):
+        return (x[:, :3] * table).sum(axis=1) + x[:, 2:] @ table + table[k]
+
+    def calls_ufuncs(x, k):
+        return exp(x[:, 0]) + ndtr(x[:, 1]) + exp(table)[1] * k
+
+    def calls_functions(x, k):
+        total = cupy.zeros(len(k)) + cupy.asarray([1.0, 2, 3])[k]
+        return total + cupy.where(k > 0, cupy.cumsum(x, axis=1)[:, -1], cupy.maximum(k, 0.5))
+
+    inputs = {"x": INPUTS["x"], "k": INPUTS["k"]}
+    for model in (closes_over_arrays, calls_ufuncs, calls_functions):
+        result = mcxp.simulate(model, inputs, 100, keep=100, rng=1, backend="cupy")
+        assert result.fused, result.why_not_fused
+        expected = model(**mcxp.sample(inputs, 100, rng=1, backend="cupy")).get()
+        np.testing.assert_allclose(result.samples, expected, rtol=1e-9)
+
+
 def test_the_copy_keeps_the_functions_state_and_types():
     state, calls = {"table": RATES, "calls": 0}, 0
 

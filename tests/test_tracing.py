@@ -225,6 +225,11 @@ def test_rare_writes_reach_the_same_arrays_as_in_numpy(model):
 RNG = np.random.default_rng(0)
 
 
+def zeroes_late_samples(z, b):
+    z[1000::2] *= 0
+    return z
+
+
 def shifts_until_all_are_large(z, b):
     while not (z > -2).all():
         z = z + 1
@@ -244,6 +249,8 @@ def shifts_until_all_are_large(z, b):
         (lambda z, b: z / min(z.shape[0], 50), "how many"),
         (lambda z, b: z + (np.arange(len(z)) % 100 == 99), "position"),
         (lambda z, b: z + (np.arange(1, len(z) + 1) % 1000 == 0), "position"),
+        (zeroes_late_samples, "position"),
+        (lambda z, b: z.__setitem__(5000, 0) or z, "position"),
         (lambda z, b: z + np.max([z - 3, 0 * z]), "the max over all"),
         (lambda z, b: z + 1e-9 * float(np.array([z, b]).min()), "the min over all"),
         (lambda z, b: z + 1000 if b.any() else z, "branches on all"),

@@ -57,6 +57,10 @@ class Batch:
         """One sample of `x`, whose first axis this is."""
         refuse_samples_axis()
 
+    def part(self, key: slice) -> Traced:
+        """The mask that selects a slice of the samples."""
+        refuse_samples_axis()
+
     def reduce(self, name: str, x: Traced, **options: Any) -> Traced:
         """The ``sum``, ``prod``, ``max``, ``min``, ``any``, ``all`` or ``quantile`` over samples.
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .stand_ins import BUILTINS, Function, Module, stand_in
+from .stand_ins import BUILTINS, Function, GpuModule, Module, stand_in
 from .traced import Table, Traced
 from .tracing import Raised, Tracing, current, package_of
 
@@ -178,6 +178,8 @@ class _Copies:
         if kind is np.ndarray:
             return x.view(Table)
         if isinstance(x, ModuleType):
+            if GpuModule.matches(x):
+                return GpuModule(x, self.of)
             ours = package_of(x.__name__) in ("numpy", "scipy") or self.tracing.is_users(x.__name__)
             return Module(x, self.of) if ours else x
         if (other := stand_in(x)) is not None:

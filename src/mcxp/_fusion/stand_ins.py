@@ -72,6 +72,20 @@ class Module:
         setattr(self._real, name, value)
 
 
+class GpuModule(Module):
+    """A library that copies NumPy's functions for a GPU. While tracing, they are NumPy's."""
+
+    @staticmethod
+    def matches(module: ModuleType) -> bool:
+        return hasattr(vars(module).get("ndarray"), "__cuda_array_interface__")
+
+    def __getattr__(self, name: str) -> Any:
+        real = getattr(self._real, name)
+        ours = vars(np).get("asanyarray" if name == "asarray" else name)
+        same = name == "linalg" or (callable(ours) and not isinstance(ours, type))
+        return self._convert(ours) if same else real
+
+
 class _Columns:
     """``np.c_``"""
 

@@ -136,10 +136,12 @@ class Traced:
         return self
 
     def assign(self, value: Any) -> Traced:
-        (_, node), like = align([self, value], [self.dtype] * 2)
+        (old, node), like = align([self, value], [self.dtype] * 2)
         result = like(node)
         if (result.dims, result.batch) != (self.dims, self.batch):
             raise Untraceable("it assigns a value of another shape")
+        if self.mask is not None and self._index is not None:  # a view of some of the samples
+            node = Node("where", self.dtype, (self.mask, node, old))
         self._storage.write(self._index, node)
         return self
 
@@ -257,7 +259,7 @@ class Traced:
     def __index__(self) -> NoReturn:
         raise Untraceable(
             "it needs an array's real values as an index or a count",
-            "index a NumPy array, and loop a fixed number of times with np.where",
+            "write np.take(table, k), or loop a fixed number of times with np.where",
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -92,6 +92,7 @@ class Samples(SymbolicBatch):
         self.answers = answers
         self.branches: list[Branch] = []
         self.requirements: list[Requirement] = []
+        self.parts: dict[tuple[Any, ...], Node] = {}
         self.measured_at: Site | None = None
         self.fault: ModelError | None = None
         self.averaged: Across | None = None  # the first total of floats, which seldom only steers
@@ -121,6 +122,14 @@ class Samples(SymbolicBatch):
             refuse_samples_axis()
         return Traced(self._across("pick", x.node), x.dims[1:])
 
+    def part(self, key: slice) -> Traced:
+        ends = (key.start, key.stop, key.step)
+        if self.measured or self.turning_points or not {*map(type, ends)} <= {int, type(None)}:
+            refuse_samples_axis()  # it may be working through them all, piece by piece
+        if ends not in self.parts:
+            self.parts[ends] = self._across("position", kernel.literal(True, BOOL).node)
+        return Traced(self.parts[ends], (1,), self)
+
     def positions(self) -> Traced:
         return Traced(self._across("position", kernel.literal(0, I64).node), (1,), self)
 
@@ -128,7 +137,8 @@ class Samples(SymbolicBatch):
         if not isinstance(key, Traced):
             return self.measured and super().is_positions(key)
         node = key.node
-        return node.op == "across" and node.attr.name == "position" and not (key.axis or key.mask)
+        is_position = node.op == "across" and node.attr.name == "position" and node.dtype == I64
+        return is_position and not (key.axis or key.mask)
 
     def require(self, x: Traced, low: int, high: int, what: str) -> None:
         self.requirements.append(Requirement(x.copy(), low, high, what, here()))

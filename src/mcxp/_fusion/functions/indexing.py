@@ -78,6 +78,13 @@ def _selects_samples(x: Any, key: Any) -> bool:
     return isinstance(key, Traced) and key.dtype == BOOL and key.batch is batch is not None
 
 
+def _sliced_samples(x: Traced, key: Any) -> Traced | None:
+    """The mask for a slice that takes some of the samples, in their order."""
+    if x.batch is None or x.axis or x.mask or not isinstance(key, slice) or _is_whole(key):
+        return None
+    return x.batch.part(key) if (key.step or 1) > 0 else None
+
+
 def _varies(x: Any, key: Any) -> bool:
     """Whether `key` picks other elements for each sample."""
     batch = getattr(x, "batch", None)
@@ -192,12 +199,20 @@ def getitem(x: Any, key: Any) -> Traced:
     if x.batch is not None and not x.axis and isinstance(first, int | np.integer):
         sample = x.batch.pick(x, int(first)).may_share(x)
         return sample[tuple(rest)] if rest else sample
+    if (mask := _sliced_samples(x, first)) is not None and not rest:
+        view = x.at(x.index, 0)
+        view.mask = mask.node
+        return view
     result, copied = _select(x, key)
     return result.like(result.node) if copied else result
 
 
 @handles("setitem")
 def setitem(x: Traced, key: Any, value: Any) -> None:
+    first, *rest = key if isinstance(key, tuple) and key else [key]
+    first = slice(first, first + 1) if type(first) is int else first
+    if (mask := _sliced_samples(x, first)) is not None:
+        key = (mask, *rest)
     if isinstance(key, tuple) and key and _selects_samples(x, key[0]) and key[0].ndim == 1:
         if x.axis or not all(map(_is_basic, key[1:])):
             refuse_samples_axis()
