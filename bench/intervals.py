@@ -5,6 +5,7 @@ python bench/intervals.py [stopping] [bootstrap]
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pages
@@ -74,19 +75,32 @@ def stopping():
     pages.fill("planning.md", "coverage", f"{text} converged.")
 
 
+#: The data's distribution, the statistic, its true value and the sample sizes.
+SMALL_SAMPLES = {
+    "Normal mean": ("normal", np.mean, 0, (8, 20, 50, 200)),
+    "Exponential mean": ("exponential", np.mean, 1, (8, 20, 50)),
+    "Lognormal mean": ("lognormal", np.mean, np.exp(0.5), (20, 200)),
+    "Normal sd": ("normal", lambda x: x.std(ddof=1), 1, (8, 20, 50)),
+}
+
+
 def bootstrap():
-    methods, columns = ("percentile", "basic", "normal", "bc", "bca", "studentized"), {}
-    for name, draw, truth in (("Normal", "normal", 0), ("Lognormal", "lognormal", np.exp(0.5))):
-        for n in (20, 200):
-            held = []
+    methods, rows = ("percentile", "basic", "normal", "bc", "bca", "expanded", "studentized"), []
+    for name, (draw, statistic, truth, sizes) in SMALL_SAMPLES.items():
+        for n in sizes:
+            ends = []
             for seed in range(SEEDS):
                 x = getattr(np.random.default_rng(seed), draw)(size=n)
-                result = mcxp.bootstrap(x, n_resamples=1999, method="studentized", rng=seed)
-                ends = (result.interval(method=method) for method in methods)
-                held.append([low <= truth <= high for low, high in ends])
-            columns[f"{name}, n = {n}"] = [f"{share:.1%}" for share in np.mean(held, axis=0)]
-    rows = zip((f"`{method}`" for method in methods), *columns.values(), strict=True)
-    pages.fill("bootstrap.md", "coverage", pages.table(["Method", *columns], rows))
+                run = partial(mcxp.bootstrap, x, statistic, n_resamples=999, rng=seed, workers=1)
+                auto, named = run().confidence_interval, run(method="studentized")
+                ends.append([auto, *(named.interval(method=method) for method in methods)])
+            low, high = np.transpose(ends)
+            held = np.mean((low <= truth) & (truth <= high), axis=1)
+            length = np.median((high - low)[0] / (high - low)[1 + methods.index("bca")])
+            rows.append([name, str(n), *(f"{share:.1%}" for share in held), f"{length:.2f}"])
+            print(rows[-1], flush=True)
+    header = ["Statistic", "n", *(f"`{m}`" for m in ("auto", *methods)), "Length of `auto` / `bca`"]
+    pages.fill("bootstrap.md", "coverage", pages.table(header, rows))
 
 
 if __name__ == "__main__":

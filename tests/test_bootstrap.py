@@ -45,7 +45,7 @@ def correlation(x, y):
 )
 def test_intervals_match_scipys(data, statistic, options, alternative):
     options = options | {"alternative": alternative, "confidence_level": 0.9}
-    ours = mcxp.bootstrap(data, statistic, n_resamples=999, rng=1, **options)
+    ours = mcxp.bootstrap(data, statistic, n_resamples=999, method="bca", rng=1, **options)
     assert ours.method == "bca"
     # SciPy compares exactly, so hand it ties as exact.
     replicates, value = ours.bootstrap_distribution, np.expand_dims(ours.value, -1)
@@ -145,7 +145,9 @@ def textbook(name):
 
 def test_spatial_test_scores():
     a = textbook("spatial.csv")["A"]
-    result = mcxp.bootstrap(a, np.var, confidence_level=0.9, n_resamples=200_000, rng=1)
+    result = mcxp.bootstrap(
+        a, np.var, method="bca", confidence_level=0.9, n_resamples=200_000, rng=1
+    )
     # The published ends come from 19,999 resamples, whose error is about 1 at each.
     np.testing.assert_allclose(result.interval(method="percentile"), (97.9, 234.8), atol=3)
     np.testing.assert_allclose(result.confidence_interval, (116.0, 260.7), atol=3)
@@ -155,14 +157,20 @@ def test_law_schools():
     law = textbook("law.csv")
     lsat, gpa = law["lsat"], law["gpa"]
     result = mcxp.bootstrap(
-        (lsat, gpa), correlation, paired=True, confidence_level=0.9, n_resamples=200_000, rng=1
+        (lsat, gpa),
+        correlation,
+        paired=True,
+        method="bca",
+        confidence_level=0.9,
+        n_resamples=200_000,
+        rng=1,
     )
     assert result.value == pytest.approx(0.7764, abs=5e-5)
     np.testing.assert_allclose(result.confidence_interval, (0.429, 0.927), atol=0.01)
 
 
 @pytest.mark.parametrize(
-    "method", ["auto", "percentile", "basic", "normal", "bc", "bca", "studentized"]
+    "method", ["auto", "percentile", "basic", "normal", "bc", "bca", "expanded", "studentized"]
 )
 @pytest.mark.parametrize("value", [1, 0.1])
 def test_constant_data(method, value):
@@ -283,7 +291,7 @@ def test_auc_with_two_positives():
     with pytest.raises(ValueError, match="strata="):
         mcxp.bootstrap((labels, X), auc, paired=True, n_resamples=200, rng=1)
     low, high = mcxp.bootstrap(
-        (labels, X), auc, paired=True, strata=labels, n_resamples=200, rng=1
+        (labels, X), auc, paired=True, strata=labels, method="bca", n_resamples=200, rng=1
     ).confidence_interval
     assert 0 <= low < auc(labels, X) < high <= 1
 
@@ -296,6 +304,6 @@ def test_dict_statistics_and_results():
     assert result["both"].bootstrap_distribution.shape == (2, 9999)
     assert [row["output"] for row in result.to_records()] == ["mean", "both", "both"]
     copy = pickle.loads(pickle.dumps(result))
-    assert json.loads(json.dumps(copy.to_dict()))["mean"]["method"] == "bca"
+    assert json.loads(json.dumps(copy.to_dict()))["mean"]["method"] == "studentized"
     assert copy["mean"].interval(0.5) == result["mean"].interval(0.5)
-    assert "bca, 9,999 resamples" in str(result["mean"])
+    assert "studentized, 9,999 resamples of 20 rows" in str(result["mean"])

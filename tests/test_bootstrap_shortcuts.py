@@ -45,7 +45,7 @@ DESIGNS = {
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("statistic", SUMS, ids=range(len(SUMS)))
 def test_sums_equal_plain_resampling_draw_for_draw(statistic, design):
-    options = {"n_resamples": 200, "rng": 1} | DESIGNS[design]
+    options = {"n_resamples": 200, "method": "expanded", "rng": 1} | DESIGNS[design]
     fast = mcxp.bootstrap(FRAME, statistic, **options)
     names = statistic.__code__.co_varnames
     plain = mcxp.bootstrap({name: FRAME[name] for name in names}, untraceable(statistic), **options)
@@ -56,6 +56,7 @@ def test_sums_equal_plain_resampling_draw_for_draw(statistic, design):
 
 
 def assert_same_distribution(data, statistic, resamples=3000, **options):
+    options["method"] = "percentile"
     fast = mcxp.bootstrap(data, statistic, n_resamples=resamples, rng=1, **options)
     plain = mcxp.bootstrap(data, untraceable(statistic), n_resamples=resamples, rng=2, **options)
     assert "statistic" not in (fast.why_not_fused or "")
@@ -104,9 +105,9 @@ def test_quantiles(data, statistic):
 @pytest.mark.parametrize(
     "design",
     [
-        {"strata": np.arange(9001) // 3},
-        {"strata": np.digitize(np.arange(9001), [1, 3, 6, 100, 700])},
-        {"strata": np.arange(9001) // 3000, "clusters": np.arange(9001) // 30},
+        {"strata": np.arange(9001) % 3000},
+        {"strata": np.digitize(np.arange(9001), [2, 4, 7, 100, 700])},
+        {"strata": np.arange(9001) // 3030, "clusters": np.arange(9001) // 30},
         {"block_length": 2},
         {"block_length": 700},
     ],
@@ -147,7 +148,7 @@ def test_resamples_respect_their_design(backend):
         mcxp.bootstrap(
             rows * 1.0, record, n_resamples=20, rng=1, method="basic", backend=backend, **design
         )
-        return seen[1:21]
+        return seen[-20:]
 
     assert all(np.array_equal(x % 3, rows % 3) for x in resamples(strata=rows % 3))
     for x in resamples(clusters=rows // 2, strata=rows // 6):
@@ -178,7 +179,7 @@ def test_blocks_widen_the_interval_of_a_dependent_series():
     ("data", "statistic", "options"),
     [
         (DATA["sorted"], np.std, {}),
-        (DATA["sorted"], np.mean, {"strata": np.arange(9001) // 3}),
+        (DATA["sorted"], np.mean, {"strata": np.arange(9001) % 3000}),
         (DATA["binary"], np.mean, {}),
         (RNG.normal(size=(300, 11)), np.mean, {"block_length": 7}),
         (FRAME["x"], np.median, {}),

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._backends import Backend
 from .._run.placement import Placement
 from .._run.progress import Interrupted
 from .._statistic import Signature, Statistic
-from .data import explained, read_samples, source
-from .intervals import Replicates, Studentized
-from .jackknife import Jackknife, jackknife
+from . import auto
+from .data import Sample, check_arguments, explained, read_samples, source
+from .deferred import DeferredJackknife
 from .options import Options
-from .resamplers.base import Resampler
-from .resamplers.choose import prepare
-from .resamplers.shortcut import Shortcut
-from .resamplers.studentized import with_errors
+from .replicating import replicate
+from .resamplers.base import NoShortcut
+from .resamplers.choose import Prepared, prepare, without_shortcut
 from .resampling import Resampling
 from .result import report
 
@@ -58,8 +55,9 @@ def bootstrap(
         an `axis` parameter, it gets batches as from `scipy.stats.bootstrap`.
     n_resamples : int
     confidence_level : float
-    method : {"auto", "percentile", "basic", "normal", "bc", "bca", "studentized"}
-        "auto" is BCa wherever that is defined, and percentile for blocks.
+    method : {"auto", "percentile", "basic", "normal", "bc", "bca", "expanded", "studentized"}
+        "auto" is BCa for large samples, expanded or studentized for small ones, and percentile
+        for blocks.
     alternative : {"two-sided", "less", "greater"}
     paired : bool, optional
         Whether the samples' rows belong together. Needed for several samples of equal length.
@@ -84,7 +82,7 @@ def bootstrap(
     --------
     >>> result = bootstrap([3, 5, 7, 18, 43, 85, 91, 98, 100, 130], np.median, rng=1)
     >>> result.value, result.method
-    (64.0, 'bca')
+    (64.0, 'expanded')
     >>> table = {"clicks": [1, 0, 3, 2, 0, 1], "views": [9, 4, 20, 11, 6, 10], "user": [*"aabbcd"]}
     >>> ratio = lambda clicks, views: clicks.sum() / views.sum()
     >>> round(bootstrap(table, ratio, clusters="user", rng=1).value, 4)
@@ -102,37 +100,44 @@ def bootstrap(
 
     with explained(given):
         samples = read_samples(given, options.scheme, options.omit)
+        check_arguments(given, signature)
         function = Statistic(statistic, given.names, batched)
-        outputs, observed, resampler = prepare(
-            function, samples, options.seed, studentize, placement.local
-        )
-    options.check_room(len(observed))
+        prepared = prepare(function, samples, options.seed, studentize, placement.local)
+    options.check_room(len(prepared.observed))
 
-    resampling = Resampling(observed, placement, options)
     try:
-        resampling.run(with_errors(resampler) if studentize else resampler)
-        replicates = resampling.replicates()
-        error, acceleration = _jackknife(resampler, replicates, placement.local)
+        return _resample(function, samples, prepared, placement, options, started)
+    except NoShortcut as why:
+        prepared = without_shortcut(function, samples, options.seed, placement.local, why)
+    return _resample(function, samples, prepared, placement, options, started)
+
+
+def _resample(
+    statistic: Statistic,
+    samples: Sequence[Sample],
+    prepared: Prepared,
+    placement: Placement,
+    options: Options,
+    started: float,
+) -> Any:
+    resampling = Resampling(prepared.observed, placement, options)
+    try:
+        replicates = replicate(prepared.resampler, samples, resampling)
+        if (method := options.method) == "auto":
+            method = auto.method_for(replicates, samples)
+            studentized = replicates.studentized if method == "studentized" else None
+            if studentized:
+                limits = auto.attained(statistic, samples, replicates, placement.local)
+                studentized = studentized._replace(limits=limits)
+            replicates = replace(replicates, studentized=studentized)
+        result = report(prepared.outputs, replicates, method, samples, resampling, started)
     except KeyboardInterrupt:
         if len(resampling) < 2:
             raise Interrupted(None) from None
-        so_far = report(outputs, resampling.replicates(), "percentile", resampling, started)
-        raise Interrupted(so_far) from None
-    studentized = Studentized(error, resampling.errors()) if studentize else None
-    replicates = replace(replicates, acceleration=acceleration, studentized=studentized)
-
-    if (method := options.method) == "auto":
-        method = "percentile" if options.scheme.block else "bca"
-    return report(outputs, replicates, method, resampling, started)
-
-
-def _jackknife(resampler: Resampler, replicates: Replicates, backend: Backend) -> Jackknife:
-    observed, error = replicates.observed, replicates.standard_error
-    if isinstance(resampler, Shortcut):
-        return jackknife(resampler.deletions(backend), observed, error)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            found = jackknife(resampler.deletions(backend), observed, error)
-    except (ValueError, IndexError, ArithmeticError):  # it needs every row, so BCa becomes BC
-        return Jackknife(error, None)
-    return found._replace(standard_error=error)
+        so_far = resampling.replicates()
+        raise Interrupted(
+            report(prepared.outputs, so_far, "percentile", samples, resampling, started)
+        ) from None
+    if isinstance(replicates.jackknifed, DeferredJackknife):
+        replicates.jackknifed.keep()
+    return result

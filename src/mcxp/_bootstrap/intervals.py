@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._fusion import Array
-from .._stats.quantiles import normal
+from .._stats.quantiles import normal, student
 from .._stats.ranks import linear_quantile
+from .jackknife import Jackknife
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 _TIE = 1e-9  # standard errors within which a replicate equals the observed value
@@ -20,10 +21,15 @@ _ROUNDING = 8 * np.finfo(float).eps
 
 
 class Studentized(NamedTuple):
-    """The standard error of the observed values, and that of each replicate."""
+    """The observed values' standard error, and replicates (value, resample) with their own.
 
-    observed: Array
-    replicates: Array
+    ``limits`` (value, end) keep the interval within the statistic's range.
+    """
+
+    error: Array
+    values: Array
+    errors: Array
+    limits: Array
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,9 @@ class Replicates:
     observed: Array
     values: Array
     standard_error: Array
-    acceleration: Array | None = None
     studentized: Studentized | None = None
+    jackknifed: Jackknife | Callable[[], Jackknife] | None = None  # of all outputs; ours are `own`
+    own: slice | None = None
 
     @classmethod
     def of(cls, observed: Array, values: Array) -> Replicates:
@@ -48,16 +55,37 @@ class Replicates:
             np.where(varies, (deviations / unit[:, None]).std(axis=1, ddof=1) * unit, 0.0),
         )
 
-    def select(self, rows: slice) -> Replicates:
-        acceleration = None if self.acceleration is None else self.acceleration[rows]
-        studentized = self.studentized and Studentized(*(x[rows] for x in self.studentized))
-        return Replicates(
-            self.observed[rows],
-            self.values[rows],
-            self.standard_error[rows],
-            acceleration,
-            studentized,
+    def select(self, own: slice) -> Replicates:
+        return replace(
+            self,
+            observed=self.observed[own],
+            values=self.values[own],
+            standard_error=self.standard_error[own],
+            studentized=self.studentized and Studentized(*(x[own] for x in self.studentized)),
+            own=own,
         )
+
+    def jackknife(self) -> Jackknife:
+        if self.jackknifed is None:
+            return Jackknife.undefined(len(self.observed))
+        found = self.jackknifed() if callable(self.jackknifed) else self.jackknifed
+        return Jackknife(*(x[self.own or slice(None)] for x in found))
+
+    @property
+    def acceleration(self) -> Array:
+        return self.jackknife().acceleration
+
+    @cached_property
+    def t(self) -> Array:
+        """A resample with no spread of its own has an infinite t."""
+        assert self.studentized is not None
+        difference, errors = (
+            self.studentized.values - self.observed[:, None],
+            self.studentized.errors,
+        )
+        with np.errstate(all="ignore"):
+            t = difference / np.where(errors > self.tie, errors, 0.0)
+        return np.where(abs(difference) <= self.tie, 0.0, t)
 
     @property
     def tie(self) -> Array:
@@ -89,30 +117,34 @@ def _normal(r: Replicates, alpha: float) -> Array:
     return r.observed[:, None] + r.standard_error[:, None] * [normal(alpha), -normal(alpha)]
 
 
-def _adjusted(r: Replicates, alpha: float, acceleration: Array) -> Array:
+def _adjusted(r: Replicates, critical: Array, acceleration: Array) -> Array:
     """(14.10) and (14.14). A value whose replicates all lie to one side gets no adjustment."""
     share = r.share_below
     sound = (share > 0) & (share < 1)
     bias = np.array([normal(p) for p in np.where(sound, share, 0.5).tolist()])[:, None]
-    z = bias + [normal(alpha), -normal(alpha)]  # noqa: RUF005
+    z = bias + np.multiply.outer(critical, [-1, 1])
     shrink = 1 - np.where(sound & np.isfinite(acceleration), acceleration, 0)[:, None] * z
     adjusted = bias + z / np.maximum(shrink, 1e-9)
     levels = [math.erfc(-x / math.sqrt(2)) / 2 for x in adjusted.ravel().tolist()]
     return _quantiles(r.values, np.reshape(levels, (-1, 2)))
 
 
+def _expanded(r: Replicates, alpha: float) -> Array:
+    """BCa with t's quantile for z, widened by as much as resampling narrows a small sample."""
+    _, acceleration, degrees, narrowness = r.jackknife()
+    t = np.sign(0.5 - alpha) * student(
+        abs(1 - 2 * alpha), np.where(degrees > 0, np.minimum(degrees, 1e9), 1e9)
+    )
+    return _adjusted(r, t / np.where(narrowness > 0, narrowness, 1), acceleration)
+
+
 def _studentized(r: Replicates, alpha: float) -> Array:
-    """(12.22). A resample with no spread of its own has an infinite t."""
+    """(12.22)."""
     assert r.studentized is not None
-    difference, errors = r.values - r.observed[:, None], r.studentized.replicates
     with np.errstate(all="ignore"):
-        t = np.where(
-            abs(difference) <= r.tie, 0.0, difference / np.where(errors > r.tie, errors, 0.0)
-        )
-        reach = _quantiles(t, np.array([1 - alpha, alpha]))
-        return r.observed[:, None] - np.where(
-            np.isinf(reach), reach, r.studentized.observed[:, None] * reach
-        )
+        reach = _quantiles(r.t, np.array([1 - alpha, alpha]))
+        reach = np.where(np.isinf(reach), reach, r.studentized.error[:, None] * reach)
+    return np.clip(r.observed[:, None] - reach, *r.studentized.limits.T[..., None])
 
 
 #: Each method gives the ends (value, end) that leave `alpha` in either tail.
@@ -120,8 +152,9 @@ METHODS: dict[str, Callable[[Replicates, float], Array]] = {
     "percentile": _percentile,
     "basic": _basic,
     "normal": _normal,
-    "bc": lambda r, alpha: _adjusted(r, alpha, np.zeros(1)),
-    "bca": lambda r, alpha: _adjusted(r, alpha, r.acceleration),
+    "bc": lambda r, alpha: _adjusted(r, -normal(alpha), np.zeros(1)),
+    "bca": lambda r, alpha: _adjusted(r, -normal(alpha), r.acceleration),
+    "expanded": _expanded,
     "studentized": _studentized,
 }
 
@@ -129,13 +162,11 @@ METHODS: dict[str, Callable[[Replicates, float], Array]] = {
 def sound_method(r: Replicates, method: str) -> tuple[str, str | None]:
     """`method` or, if it is undefined for all that varies, the nearest that is not, and why."""
     varies = r.standard_error > 0
-    if method in ("bc", "bca"):
+    if method in ("bc", "bca", "expanded"):
         share = r.share_below
         if not (varies := varies & (share > 0) & (share < 1)).any():
             return "percentile", "the replicates do not lie on both sides of the observed value"
-    if method == "bca" and (
-        r.acceleration is None or not np.isfinite(r.acceleration[varies]).any()
-    ):
+    if method in ("bca", "expanded") and not np.isfinite(r.acceleration[varies]).any():
         return "bc", "the jackknife values do not vary or are not finite"
     return method, None
 

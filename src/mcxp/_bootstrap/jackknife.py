@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._fusion import Array
+from .data.design import BOOTKNIFE_BELOW, Design
 
 
 class Deletions(NamedTuple):
@@ -26,15 +27,28 @@ class Jackknife(NamedTuple):
 
     standard_error: Array
     acceleration: Array
+    degrees: Array  # of freedom of the variance
+    narrowness: Array  # the resamples' standard error as a share of the unbiased one
+
+    @classmethod
+    def undefined(cls, size: int) -> Jackknife:
+        return cls(*np.full((4, size), np.nan))
 
 
-def _strata(deletions: Iterable[Deletions], centre: Array, unit: Array) -> Iterator[Array]:
-    """Sums (power, stratum, value) of the powers 0 to 3, for strata as they end."""
+def bootknifed(designs: Sequence[Design]) -> Array:
+    """Whether each stratum of each sample is resampled without one of its units."""
+    return np.concatenate([d.bootknife & (d.strata < BOOTKNIFE_BELOW) for d in designs])
+
+
+def _strata(
+    deletions: Iterable[Deletions], centre: Array, unit: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Strata as they end, with their sums (power, stratum, value) of the powers 0 to 4."""
     held, last = None, -1
     for values, stratum, repeats in deletions:
         d, starts = (values - centre) / unit, np.flatnonzero(np.diff(stratum, prepend=-1))
         term, powers = np.zeros_like(d) + np.reshape(repeats, (-1, 1)), []
-        for _ in range(4):
+        for _ in range(5):
             powers.append(
                 np.add.reduceat(term, starts) if len(starts) > 1 else term.sum(axis=0)[None]
             )
@@ -43,12 +57,12 @@ def _strata(deletions: Iterable[Deletions], centre: Array, unit: Array) -> Itera
         if held is not None and stratum[0] == last:
             sums[:, :1] += held
         elif held is not None:
-            yield held
+            yield np.array([last]), held
         if sums.shape[1] > 1:
-            yield sums[:, :-1]
+            yield stratum[starts[:-1]], sums[:, :-1]
         held, last = sums[:, -1:], stratum[-1]
     if held is not None:
-        yield held
+        yield np.array([last]), held
 
 
 def _variance(n: Array, first: Array, second: Array) -> Array:
@@ -56,22 +70,33 @@ def _variance(n: Array, first: Array, second: Array) -> Array:
     return np.where(n > 1, (second - first * first / n) * (n - 1) / n, 0)
 
 
-def jackknife(deletions: Iterable[Deletions], observed: Array, spread: Array) -> Jackknife:
+def jackknife(
+    deletions: Iterable[Deletions], observed: Array, spread: Array, bootknife: Array
+) -> Jackknife:
     """Efron and Tibshirani's (15.36), in which each stratum of each sample counts as a sample.
 
-    `spread` is the size of the statistic's error, which keeps cubes within range.
+    `spread` is the size of the statistic's error, which keeps powers within range. The degrees of
+    freedom are Satterthwaite's, and fall with the kurtosis.
     """
     unit = np.where(spread > 0, spread, 1.0)
-    variance = squares = cubes = np.zeros_like(observed)
+    variance = squares = cubes = resampled = doubt = np.zeros_like(observed)
     with np.errstate(all="ignore"):
-        for n, first, second, third in _strata(deletions, observed, unit):
+        for strata, (n, first, second, third, fourth) in _strata(deletions, observed, unit):
             own, mean, shrink = _variance(n, first, second), first / n, (n - 1) / n
+            fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean * first))
             third = third - mean * (3 * second - 2 * mean * first)
+            kurtosis = np.maximum(n * fourth * (shrink / own) ** 2 - 3, 0)
+            relative = 2 / (n - 1) + kurtosis / n  # the variance of `own`, over its square
             variance = variance + own.sum(axis=0)
             squares = squares + (shrink * own).sum(axis=0)
             cubes = cubes - np.where(n > 1, shrink**3 * third, 0).sum(axis=0)
+            resampled = resampled + (own * np.where(bootknife[strata, None], 1, shrink)).sum(axis=0)
+            doubt = doubt + np.where(own > 0, own**2 * relative / (1 + relative), 0).sum(axis=0)
         acceleration = np.where(squares > 1e-16, cubes / (6 * squares**1.5), np.nan)
-        return Jackknife(np.sqrt(variance) * unit, acceleration)
+        degrees = 2 * (variance**2 - doubt) / doubt
+        return Jackknife(
+            np.sqrt(variance) * unit, acceleration, degrees, np.sqrt(resampled / variance)
+        )
 
 
 def variances(changes: Array, strata: Array) -> Array:

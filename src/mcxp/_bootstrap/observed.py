@@ -15,15 +15,9 @@ from .data import Sample
 from .data.columns import text_error
 
 
-def _copies(
-    statistic: Statistic, samples: Sequence[Sample], backend: Backend, rows: slice
-) -> list[Array]:
+def copies(statistic: Statistic, samples: Sequence[Sample], rows: slice) -> list[Array]:
     """Columns that the statistic may sort or overwrite."""
-    return [
-        backend.asarray(statistic.laid_out(x[rows]).copy())
-        for sample in samples
-        for x in sample.columns
-    ]
+    return [statistic.laid_out(x[rows]).copy() for sample in samples for x in sample.columns]
 
 
 def observe(
@@ -31,9 +25,9 @@ def observe(
 ) -> tuple[tuple[Output, ...], Array]:
     text = [x for sample in samples for x in sample.columns if x.dtype.kind not in "biuf"]
     try:
-        with backend.scope(), np.errstate(all="ignore"):
-            outputs, observed = statistic.evaluate(
-                _copies(statistic, samples, backend, slice(None))
+        with np.errstate(all="ignore"):
+            outputs, observed = statistic.on(backend).evaluate(
+                copies(statistic, samples, slice(None))
             )
     except (TypeError, ValueError) as error:
         if text:
@@ -52,8 +46,8 @@ def check_reduces(
 ) -> None:
     """Refuse a statistic whose result has a value for each row."""
     if any(sample.design.rows in y.shape for sample in samples for y in outputs):
-        with backend.scope(), np.errstate(all="ignore"):
-            found, _ = statistic.evaluate(_copies(statistic, samples, backend, slice(1, None)))
+        with np.errstate(all="ignore"):
+            found, _ = statistic.on(backend).evaluate(copies(statistic, samples, slice(1, None)))
         if found != outputs:
             raise shape_error(
                 [y.shape for y in found], [y.shape for y in outputs], " with one row fewer"
@@ -69,9 +63,9 @@ def check_batches(
 ) -> None:
     """Refuse a statistic that has `axis` but reduces another one."""
     if statistic.vectorized and not is_numpys(statistic.function):
-        with backend.scope(), np.errstate(all="ignore"):
-            columns = _copies(statistic, samples, backend, rows)
+        with np.errstate(all="ignore"):
+            columns = copies(statistic, samples, rows)
             count = min({2, 3, 4, 5} - {x.shape[-1] for x in columns[:3]})
-            statistic.batch(
-                [backend.xp.stack([x] * count, axis=-2) for x in columns], outputs, count
+            statistic.on(backend).batch(
+                [np.stack([x] * count, axis=-2) for x in columns], outputs, count
             )

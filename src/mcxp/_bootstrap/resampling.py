@@ -42,13 +42,14 @@ class Resampling:
     def __init__(self, observed: Array, placement: Placement, options: Options) -> None:
         self.observed, self.placement, self.options = observed, placement, options
         self.why_not_fused: str | None = None
+        self.omitted = 0
         self._found: list[Array] = []
 
     def __len__(self) -> int:
         return sum(map(len, self._found))
 
-    def run(self, replicator: Replicator) -> None:
-        pool, total = self.placement.pool(replicator), self.options.resamples
+    def run(self, replicator: Replicator, total: int) -> None:
+        pool = self.placement.pool(replicator)
         bar = Bar(self.options.progress, "resamples")
         try:
             with closing(bar), closing(pool.results(_Tasks(total, replicator.group))) as results:
@@ -80,6 +81,7 @@ class Resampling:
             return values
         finite = np.isfinite(values).all(axis=1)
         if self.options.omit:
+            self.omitted += int((~finite).sum())
             return values[finite]
         only_error = np.isfinite(values[:, : len(self.observed)]).all()
         what = "statistic's standard error" if only_error else "statistic"

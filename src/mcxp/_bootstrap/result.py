@@ -14,6 +14,7 @@ from .._fusion import Array
 from .._messages import arg, say
 from .._stats.outputs import Output
 from .._stats.result import ConfidenceInterval, Result, by_name, detail, frozen
+from .data import Sample
 from .intervals import ALTERNATIVES, METHODS, Replicates, interval, sound_method
 from .resampling import Resampling
 
@@ -61,6 +62,10 @@ class BootstrapResult(Result):
     alternative : str
     n_resamples : int
         The number of replicates, without any that ``nan_policy="omit"`` dropped.
+    n_rows, n_clusters : int
+        What was resampled, over all samples. ``n_clusters`` is None without clusters.
+    omitted_rows, omitted_resamples : int
+        What ``nan_policy="omit"`` dropped.
     bootstrap_distribution : ndarray
         The replicates, along the last axis.
     """
@@ -69,6 +74,10 @@ class BootstrapResult(Result):
     method: str
     alternative: str
     n_resamples: int
+    n_rows: int
+    n_clusters: int | None
+    omitted_rows: int
+    omitted_resamples: int
     _replicates: Replicates = detail()
 
     @property
@@ -109,13 +118,20 @@ class BootstrapResult(Result):
         return super()._columns() | {"bias": self.bias}
 
     def _footer(self) -> str:
-        return f"{self.method}, {self.n_resamples:,} resamples, {super()._footer()}"
+        def counted(count: int, noun: str, omitted: int) -> str:
+            return f"{count:,} {noun}" + (f" ({omitted:,} dropped)" if omitted else "")
+
+        resamples = counted(self.n_resamples, "resamples", self.omitted_resamples)
+        rows = counted(self.n_rows, "rows", self.omitted_rows)
+        clusters = f" in {self.n_clusters:,} clusters" if self.n_clusters else ""
+        return f"{self.method}, {resamples} of {rows}{clusters}, {super()._footer()}"
 
 
 def report(
     outputs: Sequence[Output],
     replicates: Replicates,
     method: str,
+    samples: Sequence[Sample],
     resampling: Resampling,
     started: float,
 ) -> Any:
@@ -148,6 +164,10 @@ def report(
                 method=used,
                 alternative=options.alternative,
                 n_resamples=own.values.shape[1],
+                n_rows=sum(s.design.rows for s in samples),
+                n_clusters=sum(s.design.units for s in samples if s.design.clustered) or None,
+                omitted_rows=sum(s.omitted for s in samples),
+                omitted_resamples=resampling.omitted,
                 _replicates=own,
             )
         )

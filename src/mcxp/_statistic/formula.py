@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from .._fusion import Array, Code, evaluator
 from .._stats.outputs import Output
 
 _CHUNK = 2**17  # values
+#: An expanded sum below this share of its terms' size counts as zero.
+ROUNDING = 1e-13
 
 
 def inputs_of(code: Code, kind: str) -> set[int]:
@@ -39,6 +41,10 @@ class Leaf(NamedTuple):
         """Equal for leaves that take the same function of the same rows."""
         return self.table, self.code, *(value.tobytes() for value in self.values)
 
+    @property
+    def is_centred(self) -> bool:
+        return bool(inputs_of(self.code, "centre"))
+
     def rows(self, columns: Sequence[Array], centres: Mapping[int, Array]) -> Array:
         """The graph's values (row, element). A constant has one row."""
         evaluate, length = evaluator(self.code, self.values), len(columns[0])
@@ -54,12 +60,17 @@ class Leaf(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """The statistic from its leaves, which are the inputs ("leaf", k), and their centres."""
+    """The statistic from its leaves, which are the inputs ("leaf", k), and their centres.
+
+    ``expanded`` has the first leaf of each sum that `separation` expanded. The code gives the
+    outputs, and then each such sum and the size of its terms.
+    """
 
     leaves: list[Leaf]
     outputs: tuple[Output, ...]
     code: Code
     values: list[Any]
+    expanded: tuple[int, ...] = ()
 
     def rows(self, tables: Sequence[Sequence[Array]]) -> tuple[list[Array], dict[int, Array]]:
         """Each leaf's `rows` of real columns, and the centres: the leaves' own values on them."""
@@ -70,16 +81,30 @@ class Formula(NamedTuple):
             found.append(x := leaf.rows(columns := tables[leaf.table], centres))
             if k in centred:
                 with np.errstate(all="ignore"):
-                    is_sum = leaf.q is None
-                    value = x.mean(axis=0) * len(columns[0]) if is_sum else np.quantile(x, leaf.q)
+                    value = (
+                        x.mean(axis=0) * len(columns[0])
+                        if leaf.q is None
+                        else np.quantile(x, leaf.q)
+                    )
                 centres[k] = np.reshape(value, (1, -1))
         return found, centres
 
-    def evaluate(self, leaves: Sequence[Array], centres: Mapping[int, Array]) -> Array:
-        """The outputs end to end (case, value), from each leaf's values (case or 1, element)."""
+    def evaluate(
+        self,
+        leaves: Sequence[Array],
+        centres: Mapping[int, Array],
+        check: Callable[[list[tuple[Array, Array]]], None] | None = None,
+    ) -> Array:
+        """The outputs end to end (case, value), from each leaf's values (case or 1, element).
+
+        `check` gets each expanded sum with the size of its terms, to see what has cancelled.
+        """
         inputs = {("leaf", k): x for k, x in enumerate(leaves)}
         inputs |= {("centre", k): x for k, x in centres.items()}
         found, cases = evaluator(self.code, self.values)(inputs), max(map(len, leaves))
+        found, sums = found[: len(self.outputs)], found[len(self.outputs) :]
+        if check:
+            check(list(zip(sums[::2], sums[1::2], strict=True)))
         if len(found) == 1 and len(found[0]) == cases:
             return found[0]
         return np.concatenate([np.broadcast_to(x, (cases, x.shape[1])) for x in found], axis=1)

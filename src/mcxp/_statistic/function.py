@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import to_host, unmasked
+from .._backends import Backend, Caller, to_host, unmasked
 from .._fusion import Array
 from .._messages import arg, say, show
 from .._stats.outputs import Output
@@ -20,6 +21,7 @@ class Signature(NamedTuple):
     named: tuple[str, ...]
     required: tuple[str, ...]
     takes_any: bool
+    arrays: float = math.inf  # how many it takes by position
 
     @classmethod
     def of(cls, function: Any) -> Signature:
@@ -58,10 +60,16 @@ def _signature(function: Any) -> Signature:
     named = tuple(p.name for p in single if p.kind is not p.POSITIONAL_ONLY)
     required = tuple(p.name for p in single if p.default is p.empty)
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    by_position = [p for p in parameters if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
+    arrays: float = next(
+        (k for k, p in enumerate(by_position) if p.name == "axis"), len(by_position)
+    )
+    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        arrays = math.inf
     if is_numpys(function) or str(getattr(function, "__module__", "")).startswith("scipy"):
         # A column that happens to be called "a" or "x" is not theirs.
-        return Signature(tuple(name for name in named if name == "axis"), required, False)
-    return Signature(named, required, takes_any)
+        return Signature(tuple(name for name in named if name == "axis"), required, False, arrays)
+    return Signature(named, required, takes_any, arrays)
 
 
 _library_signature = lru_cache(maxsize=64)(_signature)
@@ -74,9 +82,18 @@ class Statistic:
     function: Callable[..., Any]
     names: list[str] | None
     vectorized: bool
+    caller: Caller | None = None
+
+    def on(
+        self, backend: Backend, probe: Sequence[Array] | None = None, jit: bool = False
+    ) -> Statistic:
+        """The same, called on the arrays that suit it: the backend's or the host's."""
+        return replace(self, caller=Caller(backend, self.call, probe, jit=jit))
 
     def call(self, arrays: Sequence[Any]) -> dict[Any, Any]:
         """The results by name, which is None for a lone one."""
+        if self.caller:
+            return self.caller(arrays)
         options = {"axis": -1} if self.vectorized else {}
         if self.names:
             result = self.function(**dict(zip(self.names, arrays, strict=True)), **options)

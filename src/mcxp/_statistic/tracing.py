@@ -25,7 +25,7 @@ from .._fusion import (
 from .._fusion.graph import cast
 from .._fusion.storage import vector
 from .._stats.outputs import Output
-from .formula import Formula, Leaf, inputs_of
+from .formula import ROUNDING, Formula, Leaf, inputs_of
 from .function import Statistic
 from .separation import separate
 
@@ -54,6 +54,7 @@ class Rows(Batch):
     def __init__(self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]]) -> None:
         super().__init__(length)
         self.table, self.leaves = table, leaves
+        self.expanded: list[tuple[int, Array, Array]] = []  # first leaf, sum, size of its terms
 
     def leaf(self, node: Node, q: float | None = None) -> Array:
         leaf = Leaf(self.table, *freeze([cast(node, F64)]), q)
@@ -88,7 +89,8 @@ class Rows(Batch):
             return parts[0]
         # Where the terms cancel, as in the variance of equal values, what is left is rounding.
         total, size = sum(parts[1:], parts[0]), sum(map(abs, parts[1:]), abs(parts[0]))
-        return np.where(abs(total) <= 1e-13 * size, 0.0, total)
+        self.expanded.append((parts[0].node.attr[1], total, size))
+        return np.where(abs(total) <= ROUNDING * size, 0.0, total)
 
 
 class _Text:
@@ -138,9 +140,10 @@ def _trace(
         if batch.measured:
             batch.count()
     outputs = tuple(Output(name, y.dims) for name, y in results.items())
-    formula = Formula(
-        [leaf for _, leaf in leaves.values()], outputs, *freeze([y.node for y in results.values()])
-    )
+    expanded = [each for batch in batches for each in batch.expanded]
+    nodes = [y.node for y in results.values()] + [x.node for _, *pair in expanded for x in pair]
+    firsts = tuple(k for k, _, _ in expanded)
+    formula = Formula([leaf for _, leaf in leaves.values()], outputs, *freeze(nodes), firsts)
     return formula, batches
 
 
@@ -152,7 +155,7 @@ def trace(statistic: Statistic, tables: Sequence[Table], rows: type[Rows] = Rows
     for k, batch in enumerate(batches):
         if not batch.measured:
             continue
-        tried = [lengths[k], 2 * lengths[k] + 1, 5 * lengths[k] + 2]
+        tried = [lengths[k], 2 * lengths[k] + 1, 5 * lengths[k] + 2, *tables[k].other_lengths]
         others = [
             _trace(statistic, [*tables[:k], tables[k]._replace(length=n), *tables[k + 1 :]], rows)[
                 0
@@ -180,21 +183,23 @@ def trace(statistic: Statistic, tables: Sequence[Table], rows: type[Rows] = Rows
             step.op, step.dtype, value=formula.values[step.attr]
         )
 
-    return Formula(formula.leaves, formula.outputs, *freeze(thaw(formula.code, bind)))
+    code, numbers = freeze(thaw(formula.code, bind))
+    return formula._replace(code=code, values=numbers)
 
 
 def _of_count(values: Sequence[Any], lengths: list[int], count: Array) -> Node | None:
-    """`values` at three `lengths` as (a · count + b) ** power, if they are that."""
+    """`values` at several `lengths` as (a · count + b) ** power, if they are that."""
     if np.ndim(values[0]) or values[0].dtype == BOOL:
         return None
     for power in (1.0, -1.0, 0.5, -0.5):
         with np.errstate(all="ignore"):
             line = np.array(values, float) ** (1 / power)
-            slopes = (line[1:] - line[0]) / np.subtract(lengths[1:], lengths[0])
-        if abs(slopes[0] - slopes[1]) <= 1e-12 * abs(slopes[0]) and (
+            slope = (line[2] - line[0]) / (lengths[2] - lengths[0])
+            straight = line[0] + slope * np.subtract(lengths, lengths[0])
+        if (abs(line - straight) <= 1e-12 * abs(line).max()).all() and (
             values[0] > 0 or abs(power) == 1
         ):
-            value = ((count - lengths[0]) * float(slopes[1]) + float(line[0])) ** power
+            value = ((count - lengths[0]) * float(slope) + float(line[0])) ** power
             whole = values[0].dtype.kind != "f"
             return cast((np.rint(value) if whole else value).node, values[0].dtype)
     return None

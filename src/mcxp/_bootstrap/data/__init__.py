@@ -2,6 +2,16 @@
 
 from .design import Design, Urns
 from .samples import Sample, Scheme, read_samples
-from .source import Source, explained, source
+from .source import Source, check_arguments, explained, source
 
-__all__ = ["Design", "Sample", "Scheme", "Source", "Urns", "explained", "read_samples", "source"]
+__all__ = [
+    "Design",
+    "Sample",
+    "Scheme",
+    "Source",
+    "Urns",
+    "check_arguments",
+    "explained",
+    "read_samples",
+    "source",
+]

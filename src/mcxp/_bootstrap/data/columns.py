@@ -33,7 +33,16 @@ def _is_missing(x: Any) -> bool:
     )
 
 
+def refuse_sparse(name: str, data: Any) -> None:
+    if type(data).__module__.startswith(("scipy.sparse", "cupyx.scipy.sparse")):
+        raise TypeError(
+            f"{name} is a sparse matrix; pass its .toarray(), or resample np.arange(rows) and "
+            "index the matrix inside the statistic"
+        )
+
+
 def _array(name: str, data: Any) -> tuple[Array, Array | None]:
+    refuse_sparse(name, data)
     if isinstance(data, np.ma.MaskedArray):
         return data.data, np.ma.getmaskarray(data)
     try:

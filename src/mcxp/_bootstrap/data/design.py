@@ -8,8 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ... import _checks as check
 from ..._fusion import Array
 from ..._messages import arg, say
+
+#: Strata of fewer units are resampled without one of them, picked at random (Hesterberg's
+#: bootknife). Otherwise a stratum of n units would give (n - 1) / n of its variance.
+BOOTKNIFE_BELOW = 64
+_MOST_FIXED = 0.2  # share of the rows that may lie in strata of one unit
 
 
 class Urns(NamedTuple):
@@ -71,6 +77,7 @@ class Design:
             raise ValueError(
                 "every stratum has one row or cluster, so nothing can vary; use coarser strata"
             )
+        _check_fixed(sizes, strata)
         number = np.empty(units, np.intp)
         number[np.argsort(home, kind="stable")] = np.arange(units)
         return cls(
@@ -80,6 +87,11 @@ class Design:
     @property
     def simple(self) -> bool:
         return len(self.strata) == 1 and not self.clustered and not self.block
+
+    @property
+    def bootknife(self) -> bool:
+        small = (self.strata > 1) & (self.strata < BOOTKNIFE_BELOW)
+        return len(self.strata) > 1 and bool(small.any())
 
     @property
     def units(self) -> int:
@@ -114,15 +126,39 @@ class Design:
     def totals(self, values: Array) -> Array:
         """Each unit's sum of `values` (row, column). Blocks are followed by shorter last blocks."""
         if self.block:
-            running = np.cumsum(
-                np.concatenate([0 * values[:1], values, values[: self.block]]), axis=0
-            )
             lengths = (self.block, self.rows - (self.blocks - 1) * self.block)
-            return np.concatenate(
-                [running[k : k + self.rows] - running[: self.rows] for k in lengths]
-            )
+            return np.concatenate([_windows(values, length) for length in lengths])
         if self.unit is None:
             return values
         if self.clustered:
             return np.column_stack([np.bincount(self.unit, column) for column in values.T])
         return values[self.order]
+
+
+def _windows(values: Array, length: int) -> Array:
+    """The sum of `length` rows from each one on, wrapping round.
+
+    Each is the end of one tile plus the start of the next. Differences of running totals would
+    carry an outlier's rounding error into windows that do not hold it.
+    """
+    n, width = values.shape
+    tiles = np.resize(values, (-(-n // length) + 1, length, width))
+    sums = np.cumsum(tiles[:-1, ::-1], axis=1)[:, ::-1]
+    sums[:, 1:] += np.cumsum(tiles[1:, :-1], axis=1)
+    return sums.reshape(-1, width)[:n]
+
+
+def _check_fixed(sizes: Array, strata: Array) -> None:
+    """A stratum of one unit is the same in every resample, so its share of the error is missed."""
+    if count := int((sizes == 1).sum()):
+        rows = int((sizes == 1)[strata].sum())
+        message = say(
+            f"{count:,} of the {len(sizes):,} strata {'have' if count > 1 else 'has'} only one row "
+            f"or cluster, so {rows:,} of the {len(strata):,} rows cannot vary and the interval "
+            "misses their error; merge such strata with similar ones, or leave ",
+            arg("strata"),
+            " out",
+        )
+        if rows > max(_MOST_FIXED * len(strata), 1):
+            raise ValueError(message)
+        check.warn(message, check.DegenerateDataWarning)

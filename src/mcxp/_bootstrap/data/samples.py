@@ -20,6 +20,7 @@ class Sample(NamedTuple):
 
     columns: list[Array]
     design: Design
+    omitted: int = 0  # rows
 
 
 class Scheme(NamedTuple):
@@ -149,5 +150,7 @@ def read_samples(found: Source, scheme: Scheme, omit: bool) -> list[Sample]:
         if found.as_matrix and len(arrays) > 1:
             arrays = [np.column_stack(arrays)]
         stratum, cluster = (codes(tag.values[kept]) if tag else None for tag in tags)
-        result.append(Sample(arrays, Design.of(rows, stratum, cluster, block)))
+        result.append(
+            Sample(arrays, Design.of(rows, stratum, cluster, block), len(group[0].values) - rows)
+        )
     return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._messages import show
 from ..._statistic import Signature
+from .columns import refuse_sparse
 
 
 class Source(NamedTuple):
@@ -42,6 +43,7 @@ def _frame(data: Any) -> dict[Any, Any] | None:
 
 def source(data: Any, signature: Signature, labels: Sequence[Any]) -> Source:
     """`labels` are the `strata` and `clusters` arguments, whose columns are not data."""
+    refuse_sparse("data", data)
     if (frame := _frame(data)) is None:
         several = isinstance(data, tuple | list) and len(data) and is_sequence(data[0])
         arrays = list(data) if several else [data]
@@ -70,6 +72,15 @@ def explained(found: Source) -> Iterator[None]:
                 "columns that it needs, as in lambda price, size: ..."
             )
         raise
+
+
+def check_arguments(found: Source, signature: Signature) -> None:
+    if found.frame is None and len(found.arrays) > max(signature.arrays, 1):
+        raise TypeError(
+            f"data has {len(found.arrays)} samples, but the statistic takes {signature.arrays}; "
+            "give one with a parameter for each, such as lambda a, b: a.mean() - b.mean(), or "
+            "for one table pass np.array(rows)"
+        )
 
 
 def is_sequence(x: Any) -> bool:

@@ -13,12 +13,14 @@ from ..._statistic import ColumnType, Statistic, Table, trace
 from ..._stats.outputs import Output
 from ..data import Design, Sample
 from ..data.columns import codes
+from ..data.identities import Identity, identities
 from ..observed import check_batches, check_reduces, observe
 from .base import NoShortcut
 from .shortcut import Shortcut
 from .studentized import only_sums
 from .whole import Whole
 
+_MOST_LENGTHS = 128
 _FROZEN_LENGTH = 2000  # rows from which n - 1 for n in a constant is lost in the jackknife
 
 
@@ -43,7 +45,16 @@ def _coded(column: Array) -> tuple[Array, ColumnType]:
 
 
 def _other_lengths(design: Design) -> Sequence[int]:
-    return [design.rows - 1] if design.clustered or design.rows < _FROZEN_LENGTH else []
+    """The lengths of resamples and deletions: all that are likely, or many and the extremes."""
+    if not design.clustered:
+        disjoint = design.disjoint()
+        left_out = set(disjoint.members.size.tolist()) if design.block else {1}
+        return [design.rows - k for k in left_out] if design.rows < _FROZEN_LENGTH else []
+    sizes = design.members.size
+    least, most = (design.units - 1) * int(sizes.min()), design.units * int(sizes.max())
+    reach = 5 * sizes.std() * design.units**0.5 + sizes.max()
+    likely = np.linspace(design.rows - reach, design.rows + reach, _MOST_LENGTHS).round()
+    return sorted({least, most, *np.clip(likely, least, most).astype(int).tolist()})
 
 
 def _shortcut(
@@ -72,12 +83,41 @@ def prepare(
 ) -> Prepared:
     try:
         return _shortcut(statistic, samples, seed, studentized)
-    except NoShortcut as error:
-        reason, pure = f"the statistic needs whole resamples: {error}", True
     except Untraceable as error:
-        reason, pure = f"the statistic cannot be traced: {error}", False
+        return without_shortcut(statistic, samples, seed, backend, error)
+
+
+def _identities(
+    statistic: Statistic, samples: Sequence[Sample], k: int, observed: Array, backend: Backend
+) -> dict[int, Identity]:
+    own = samples[k]
+
+    def unchanged(j: int, column: Array) -> bool:
+        swapped = own._replace(columns=[*own.columns[:j], column, *own.columns[j + 1 :]])
+        try:
+            _, found = observe(statistic, [*samples[:k], swapped, *samples[k + 1 :]], backend)
+        except (LookupError, TypeError, ValueError):
+            return False
+        return found.shape == observed.shape and np.allclose(
+            found, observed, 1e-9, 1e-12 * abs(observed).max()
+        )
+
+    return identities(own.columns, own.design, unchanged)
+
+
+def without_shortcut(
+    statistic: Statistic, samples: Sequence[Sample], seed: int, backend: Backend, why: Untraceable
+) -> Prepared:
+    pure = isinstance(why, NoShortcut)
+    reason = f"the statistic {'needs whole resamples' if pure else 'cannot be traced'}: {why}"
     outputs, observed = observe(statistic, samples, backend)
     check_reduces(statistic, samples, outputs, backend)
     if max(sample.design.rows for sample in samples) <= 2**16:  # larger ones show it in every batch
         check_batches(statistic, samples, outputs, backend, slice(None))
-    return Prepared(outputs, observed, Whole(statistic, outputs, samples, seed, reason, pure))
+    named = [
+        {} if pure else _identities(statistic, samples, k, observed, backend)
+        for k in range(len(samples))
+    ]
+    return Prepared(
+        outputs, observed, Whole(statistic, outputs, samples, seed, reason, pure, observed, named)
+    )

@@ -18,13 +18,13 @@ from ..._backends import Backend
 from ..._fusion import Array, Program, kernel
 from ..._random.stream import Stream
 from ..._sizes import power_of_two
-from ..data import Urns
+from ..data.design import BOOTKNIFE_BELOW, Urns
 from . import indices
 from .base import Draws
 
 _DRAWS_PER_CATEGORY = 256  # what one category of a multinomial costs
 _CACHED_VALUES = 2**15
-_TINY_URN, _MAX_DISTINCT, _MAX_LAUNCH = 64, 4096, 2**21
+_MAX_DISTINCT, _MAX_LAUNCH = 4096, 2**21
 
 
 def _distinct(rows: Array, most: int) -> tuple[Array, Array] | None:
@@ -78,7 +78,8 @@ def _split(table: Array, first: int, size: int, draws: int, slab: int) -> _Split
 class Gathering:
     """``tiny`` urns share a job. ``single`` ones have one each: ``direct``, then splits' rests."""
 
-    def __init__(self, table: Array, urns: Urns, entropy: list[int]) -> None:
+    def __init__(self, table: Array, urns: Urns, entropy: list[int], bootknife: bool) -> None:
+        self.bootknife = bootknife
         self.table, self.entropy, width = table, entropy, table.shape[1]
         self.slab = power_of_two(_CACHED_VALUES / width, 256, 4096)
         self.splits: list[_Split] = []
@@ -90,8 +91,8 @@ class Gathering:
                 unsplit[h] = False
         self.starts = np.concatenate([np.zeros(0, int), *(split.starts for split in self.splits)])
 
-        tiny = unsplit & (urns.draws < _TINY_URN)
-        tiny &= tiny.sum() > 2
+        tiny = unsplit & (urns.draws < BOOTKNIFE_BELOW)
+        tiny &= bootknife or tiny.sum() > 2
         self.tiny, self.direct = urns.where(tiny), urns.where(unsplit & ~tiny)
         rests = [(*split.rest, self.slab) for split in self.splits if split.rest]
         self.single = Urns(*np.hstack([self.direct, np.array(rests, int).reshape(-1, 3).T]))
@@ -138,7 +139,7 @@ class Gathering:
         if len(self.tiny.first):
             load(
                 "tiny",
-                indices.from_each(stream.named(f"strata {sample}"), self.tiny),
+                indices.from_each(stream.named(f"strata {sample}"), self.tiny, self.bootknife),
                 int(self.tiny.draws.sum()),
             )
 

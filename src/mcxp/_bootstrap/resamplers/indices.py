@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._backends import Backend
 from ..._fusion import I64, U64, Array, Macro, Program, kernel
-from ..._random.stream import Stream
-from ..data import Urns
+from ..._random.stream import Stream, stream_of
+from ..data.design import BOOTKNIFE_BELOW, Urns
 
 #: A job makes ``count`` draws from the ``size`` positions from ``first`` on.
 _JOB = kernel.JobLayout("count", "first_row", "resample", "first", "size")
@@ -31,6 +31,15 @@ def _halves(word: Array, first: Array, size: Array) -> tuple[Array, Array]:
     return (first + (word & mask)).astype(I64), (first + ((word >> 16) & mask)).astype(I64)
 
 
+@Macro
+def _mixed(state: Array, step: Array) -> Array:
+    """Output number `step` of SplitMix64."""
+    x = state + step * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
+
+
 def _draw(stream: Stream, largest: int, urn: Array) -> tuple[Array, int]:
     """Positions from `urn(sample of the row, pack)`, which gives a first position and a size."""
     words = stream.words()
@@ -52,15 +61,37 @@ def from_power_of_two(stream: Stream) -> tuple[Array, int]:
     return kernel.pack([position for pair in pairs for position in pair]), 8
 
 
-def from_each(stream: Stream, urns: Urns) -> tuple[Array, int]:
-    """Every urn's draws end to end, in one job."""
-    first, size = (kernel.table(np.repeat(x, urns.draws).astype(U64)) for x in urns[:2])
+def from_each(stream: Stream, urns: Urns, bootknife: bool = False) -> tuple[Array, int]:
+    """Every urn's draws end to end, in one job. With `bootknife`, small urns each lose a unit."""
+    cut = bootknife & (urns.size > 1) & (urns.size < BOOTKNIFE_BELOW)
+    first, size, cuts = (
+        kernel.table(np.repeat(x, urns.draws).astype(U64))
+        for x in (urns.first, urns.size - cut, cut)
+    )
+
+    def draw(k: int, pack: int) -> Array:
+        return np.minimum((kernel.row(I64) << pack // 2) + k, _JOB.read("count", I64) - 1)
 
     def urn(k: int, pack: int) -> tuple[Array, Array]:
-        draw = np.minimum((kernel.row(I64) << pack // 2) + k, _JOB.read("count", I64) - 1)
-        return kernel.lookup(first, draw), kernel.lookup(size, draw)
+        return kernel.lookup(first, at := draw(k, pack)), kernel.lookup(size, at)
 
-    return _draw(stream, int(urns.size.max()), urn)
+    position, pack = _draw(stream, int(urns.size.max()), urn)
+    if not cut.any():
+        return position, pack
+    # All draws from an urn must step over the same unit, so that comes from a hash of the urn.
+    at = kernel.pack([draw(k, pack) for k in range(pack)])
+    key = _mixed(
+        *(
+            kernel.parameter(*x, U64)
+            for x in (("key", stream.seed), ("stream", stream_of(stream.name)))
+        )
+    )
+    number = kernel.table(np.repeat(np.arange(len(cut)), urns.draws).astype(U64))
+    word = _mixed(_mixed(key, _JOB.read("resample")), kernel.lookup(number, at)) >> 32
+    left_out = _below(word, kernel.lookup(first, at), kernel.lookup(size, at) + 1)
+    return np.where(
+        position >= left_out, position + kernel.lookup(cuts, at).astype(I64), position
+    ), pack
 
 
 def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
@@ -77,10 +108,14 @@ def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
 class Units:
     """Writes out which units resamples draw."""
 
-    def __init__(self, backend: Backend, stream: Stream, urns: Urns) -> None:
+    def __init__(
+        self, backend: Backend, stream: Stream, urns: Urns, bootknife: bool = False
+    ) -> None:
         self.urns, self.draws = urns, int(urns.draws.sum())
         several = len(urns.size) > 1
-        position, pack = from_each(stream, urns) if several else from_job(stream, int(urns.size[0]))
+        position, pack = (
+            from_each(stream, urns, bootknife) if several else from_job(stream, int(urns.size[0]))
+        )
         self.kernel = backend.load(Program.of([kernel.store(position)], self.draws, pack))
 
     def __call__(self, resamples: range) -> Array:

@@ -48,7 +48,9 @@ class OrderStatistics:
     def _interpolate(self, n: int, at: Callable[[Array], Array]) -> Array:
         """NumPy's linear quantiles of n values, given their order statistics (case, rank)."""
         values = at(ranks := self._ranks(n))
-        return linear_quantile(lambda rank: values[:, np.searchsorted(ranks, rank)], self.levels, n)
+        return linear_quantile(
+            lambda rank: values[:, np.searchsorted(ranks, rank)], self.levels, np.array(n)
+        )
 
     def bind(self, backend: Backend) -> Draws:
         return Draws(self._replicates, None)

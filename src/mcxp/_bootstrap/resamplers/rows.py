@@ -10,12 +10,20 @@ from ..._backends import Backend, to_host
 from ..._fusion import Array
 from ..._statistic import Statistic
 from ..data import Sample
+from ..data.identities import Identity
 
 
 class OnDevice:
     """A sample's columns on a device, laid out for the statistic."""
 
-    def __init__(self, sample: Sample, statistic: Statistic, backend: Backend) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        statistic: Statistic,
+        backend: Backend,
+        identities: dict[int, Identity],
+    ) -> None:
+        self.identities = identities
         self.design, self.backend, self.last = sample.design, backend, statistic.vectorized
         self.columns = [
             backend.asarray(np.ascontiguousarray(statistic.laid_out(x))) for x in sample.columns
@@ -40,6 +48,15 @@ class OnDevice:
             return units
         # Each position keeps its stratum, as a statistic may rely on that.
         return take(xp, self.order, xp.take(units, self.unit, axis=1), 0)
+
+    def resample(self, units: Array) -> list[Array]:
+        """The columns for drawn units (resample, draw)."""
+        columns = self.columns_at(rows := self.rows(units))
+        for k, identity in self.identities.items():
+            drawn = to_host(units)[0]
+            labels = identity.for_draws(drawn, to_host(rows)[0], self.design.members.size[drawn])
+            columns[k] = self.backend.asarray(labels[None])
+        return columns
 
     def columns_at(self, rows: Array) -> list[Array]:
         return [

@@ -1,7 +1,11 @@
-"""Replicates that are each followed by their own standard errors, for the bootstrap-t."""
+"""Replicates that are each followed by their own standard errors, for the bootstrap-t.
+
+Small strata get no bootknife here: a resample's own error shrinks as much as its deviation does.
+"""
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,15 +19,17 @@ from .base import Draws, Replicator, in_batches
 from .indices import Units
 from .rows import take
 from .shortcut import Shortcut
-from .sums import Sums
-from .whole import Caller, Whole
+from .sums import Sums, without_each
+from .whole import Builder, Whole
 
 _CHUNK = 2**17  # values
 _NESTED = 50  # resamples of each resample
 
 
-def with_errors(resampler: Shortcut | Whole) -> Replicator:
-    return _JackknifedSums(resampler) if isinstance(resampler, Shortcut) else _Nested(resampler)
+def with_errors(resampler: Shortcut | Whole, nested: bool) -> Replicator:
+    if isinstance(resampler, Shortcut):
+        return _JackknifedSums(resampler)
+    return _Nested(resampler) if nested else _JackknifedWhole(resampler)
 
 
 def only_sums(shortcut: Shortcut) -> bool:
@@ -48,6 +54,7 @@ class _JackknifedSums:
             k: Units(backend, Stream(shortcut.seed, f"sample {k}"), s.urns) for k, s in sums.items()
         }
         size = max(_CHUNK // sum(units[k].draws * s.table.shape[1] for k, s in sums.items()), 1)
+        spiky = {k: _has_outlier(s.table[1:]) for k, s in sums.items()}
 
         def batch(resamples: range) -> Array:
             rows = {
@@ -59,12 +66,67 @@ class _JackknifedSums:
             for k, own in sums.items():
                 count, draws, width = rows[k].shape
                 cases = {j: np.repeat(x, draws, axis=0) for j, x in leaves.items() if j != k}
-                cases[k] = own.leaves((totals[k][:, None] - rows[k]).reshape(-1, width), 1)
-                changes = shortcut.values(cases).reshape(count, draws, -1) - values[:, None]
+                others = without_each(rows[k]) if spiky[k] else totals[k][:, None] - rows[k]
+                cases[k] = own.leaves(others.reshape(-1, width), 1)
+                changes = shortcut.values(cases, False).reshape(count, draws, -1) - values[:, None]
                 variance += variances(changes, own.design.disjoint().strata)
             return np.concatenate([values, np.sqrt(variance)], axis=1)
 
         return Draws(in_batches(batch, size), next(iter(units.values())).kernel.why_not_fused)
+
+
+def _has_outlier(table: Array) -> bool:
+    return bool((abs(table).max(axis=0) > 1e6 * np.median(abs(table), axis=0)).any())
+
+
+@dataclass(frozen=True)
+class _JackknifedWhole:
+    """The same errors by calling the statistic, once for each distinct unit of a resample."""
+
+    whole: Whole
+    group = 1
+
+    cost = None  # silencing warnings is not safe on several threads
+
+    def bind(self, backend: Backend) -> Draws:
+        builder = Builder(self.whole, backend)
+        backend = builder.backend
+        draw = builder.units()
+
+        def variance(rows: list[Array], drawn: list[Array], k: int, value: Array) -> Array:
+            design = self.whole.samples[k].design
+            _, firsts, which = np.unique(drawn[k], return_index=True, return_inverse=True)
+            if design.clustered:  # these come one at a time, and may need new labels
+                cases = [[*drawn[:k], np.delete(drawn[k], j), *drawn[k + 1 :]] for j in firsts]
+                values = np.concatenate(
+                    [builder.on_units([backend.asarray(u[None]) for u in c]) for c in cases]
+                )
+            else:
+                left_out = firsts if design.unit is None else design.order[firsts]
+                kept = np.arange(design.rows) != left_out[:, None]
+                at = [np.tile(x, (len(firsts), 1)) for x in rows]
+                at[k] = at[k][kept].reshape(len(firsts), -1)
+                values = builder.on_rows([backend.asarray(x) for x in at])
+            return variances((values - value)[which][None], design.strata)[0]
+
+        def one(units: list[Array]) -> Array:
+            drawn = [to_host(u)[0] for u in units]
+            rows = [to_host(s.rows(u))[0] for s, u in zip(builder.samples, units, strict=True)]
+            try:
+                (value,) = builder.on_units(units)
+                error = np.sqrt(sum(variance(rows, drawn, k, value) for k in range(len(units))))
+            except (ValueError, IndexError, ArithmeticError):  # it needs the unit that is left out
+                return np.full(2 * len(self.whole.observed), np.nan)
+            return np.concatenate([value, error])
+
+        def batch(resamples: range) -> Array:
+            with backend.scope(), warnings.catch_warnings(action="ignore"):
+                units = [each(resamples) for each in draw]
+                return np.array(
+                    [one([u[k : k + 1, :] for u in units]) for k in range(len(resamples))]
+                )
+
+        return Draws(in_batches(batch, 256), builder.reason)
 
 
 @dataclass(frozen=True)
@@ -79,8 +141,9 @@ class _Nested:
         return self.whole.cost
 
     def bind(self, backend: Backend) -> Draws:
-        caller = Caller(self.whole, backend)
-        outer = caller.units()
+        builder = Builder(self.whole, backend)
+        backend = builder.backend
+        outer = builder.units()
         inner = [
             Units(backend, Stream(self.whole.seed, f"inner {k}"), Urns.of(units.urns.draws))
             for k, units in enumerate(outer)
@@ -89,17 +152,19 @@ class _Nested:
         def error_of(resample: int, units: list[Array]) -> Array:
             def again(numbers: range) -> Array:
                 pairs = zip(units, inner, strict=True)
-                return caller.on_units([take(backend.xp, u, draw(numbers), 0) for u, draw in pairs])
+                return builder.on_units(
+                    [take(backend.xp, u, draw(numbers), 0) for u, draw in pairs]
+                )
 
             numbers = range(resample * _NESTED, (resample + 1) * _NESTED)
-            values = in_batches(again, caller.batch_size)(numbers)
+            values = in_batches(again, builder.batch_size)(numbers)
             return np.ma.masked_invalid(values).std(axis=0, ddof=1).filled(np.nan)
 
         def batch(resamples: range) -> Array:
             with backend.scope():
                 units = [draw(resamples) for draw in outer]
-                values = caller.on_units(units)
+                values = builder.on_units(units)
                 errors = [error_of(r, [u[k, :] for u in units]) for k, r in enumerate(resamples)]
             return np.concatenate([values, errors], axis=1)
 
-        return Draws(in_batches(batch, caller.batch_size), self.whole.reason)
+        return Draws(in_batches(batch, builder.batch_size), builder.reason)

@@ -35,13 +35,8 @@ class Sums:
     ) -> None:
         self.design, self.counted = design, design.clustered or bool(design.block)
         low, high = (np.concatenate([f(x, axis=0) for x in summands]) for f in (np.min, np.max))
-        # A value of the data, or zero, so that counts stay exact. Running totals want the mean.
+        # A value of the data, or zero, so that counts stay exact.
         self.shift = np.clip(0, low, high)
-        if design.block:
-            mean = np.concatenate([x.mean(axis=0) for x in summands])
-            self.shift = np.where(
-                high - low > 2**20 * np.spacing(abs(mean)), _coarse(mean, high - low), low
-            )
         self.varying = low < high
         self.table = self._tabulate(summands)
         self.urns = design.urns._replace(first=design.urns.first + 1)
@@ -52,7 +47,7 @@ class Sums:
             )
         self.totals = self._disjoint().sum(axis=0)
         self.observed = self.leaves(self.totals[None])[0]
-        self.gathering = Gathering(self.table, self.urns, entropy)
+        self.gathering = Gathering(self.table, self.urns, entropy, design.bootknife)
         self.group, self.cost = self.gathering.group, self.gathering.cost
 
     def _tabulate(self, summands: Sequence[Array]) -> Array:
@@ -98,13 +93,17 @@ class Sums:
 
     def deletions(self, backend: Backend) -> Iterator[Deletions]:
         units, ends = self._disjoint(), np.cumsum(self.design.disjoint().strata)
-        for start in range(0, len(units), step := max(_CHUNK // units.shape[1], 1)):
+        starts = range(0, len(units), step := max(_CHUNK // units.shape[1], 1))
+        outside = without_each(np.add.reduceat(units, starts))
+        for start, rest in zip(starts, outside, strict=True):
             part = units[start : start + step]
             stratum = np.searchsorted(ends, np.arange(start, start + len(part)), "right")
-            yield Deletions(self.leaves(self.totals - part, 1), stratum)
+            yield Deletions(self.leaves(rest + without_each(part), 1), stratum)
 
 
-def _coarse(mean: Array, spread: Array) -> Array:
-    """The mean to a few bits of the spread, so that whole numbers less it are still exact."""
-    step = np.ldexp(1.0, np.frexp(spread)[1] - 8)
-    return np.rint(mean / step) * step
+def without_each(rows: Array) -> Array:
+    """The sums (…, row, column) of all the other rows. Subtracting an outlier would leave noise."""
+    sums = np.zeros(rows.shape)
+    np.cumsum(rows[..., :-1, :], axis=-2, out=sums[..., 1:, :])
+    sums[..., :-1, :] += np.cumsum(rows[..., :0:-1, :], axis=-2)[..., ::-1, :]
+    return sums

@@ -8,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..._backends import Backend
+from ..._backends import Backend, to_host
 from ..._fusion import Array
 from ..._random.stream import Stream
 from ..._statistic import Statistic
 from ..._stats.outputs import Output
 from ..data import Design, Sample
-from ..jackknife import Deletions
+from ..data.identities import Identity
+from ..jackknife import Deletions, bootknifed
+from ..observed import copies
 from .base import Draws, in_batches
 from .indices import Units
 from .rows import OnDevice
 
 _EXACT_JACKKNIFE, _JACKKNIFE_GROUPS = 2000, 256
+_WILD, _NUDGES = 1e8, (1 + 1e-9, 1 - 3e-9, 1 + 7e-9, 1 - 11e-9, 1 + 13e-9, 1 - 17e-9)
+_PROBED_ROWS = 4096
 _VALUES_PER_BATCH = 2  # times the backend's `call_size`
 
 
@@ -33,6 +37,8 @@ class Whole:
     seed: int
     reason: str  # why there is no shortcut
     pure: bool
+    observed: Array
+    identities: Sequence[dict[int, Identity]]  # each sample's, by column
     group = 1
 
     @property
@@ -40,63 +46,103 @@ class Whole:
         return sum(x.size for sample in self.samples for x in sample.columns)
 
     @property
+    def bootknifed(self) -> Array:
+        """A jackknife over groups merges strata, whose bias is then too small to matter."""
+        designs = [s.design for s in self.samples]
+        return bootknifed(designs) & all(d.units <= _EXACT_JACKKNIFE for d in designs)
+
+    @property
     def cost(self) -> float | None:
         return 100.0 * self.size if self.pure else None
 
     def bind(self, backend: Backend) -> Draws:
-        caller = Caller(self, backend)
-        draw = caller.units()
+        builder = Builder(self, backend, jit=not any(s.design.clustered for s in self.samples))
+        draw = builder.units(bootknife=True)
 
         def batch(resamples: range) -> Array:
             with backend.scope():
-                return caller.on_units([units(resamples) for units in draw])
+                return builder.on_units([units(resamples) for units in draw])
 
-        return Draws(in_batches(batch, caller.batch_size), self.reason)
+        return Draws(in_batches(batch, builder.batch_size), builder.reason)
 
     def deletions(self, backend: Backend) -> Iterator[Deletions]:
-        caller, strata_before = Caller(self, backend), 0
+        builder, strata_before = Builder(self, backend), 0
         for k, sample in enumerate(self.samples):
             rng = np.random.default_rng([self.seed, k])
             group, stratum = _jackknife_groups(sample.design.disjoint(), rng)
-            for left_out in _equal_runs(np.bincount(group), caller.batch_size):
+            for left_out in _equal_runs(np.bincount(group), builder.batch_size):
                 rows = [np.tile(np.arange(s.design.rows), (len(left_out), 1)) for s in self.samples]
                 rows[k] = rows[k][group != left_out[:, None]].reshape(len(left_out), -1)
                 with backend.scope(), np.errstate(all="ignore"):
-                    values = caller.on_rows([backend.asarray(x) for x in rows])
+                    values = builder.on_rows([builder.backend.asarray(x) for x in rows])
                 yield Deletions(values, strata_before + stratum[left_out])
             strata_before += len(sample.design.strata)
 
 
-class Caller:
-    """Calls the statistic on batches of resamples, and gives its values (resample, value)."""
+class Builder:
+    """Builds resamples where the statistic wants them, and gives its values (resample, value)."""
 
-    def __init__(self, whole: Whole, backend: Backend) -> None:
-        self.whole, self.backend = whole, backend
-        self.samples = [OnDevice(sample, whole.statistic, backend) for sample in whole.samples]
+    def __init__(self, whole: Whole, backend: Backend, jit: bool = False) -> None:
+        probe = copies(whole.statistic, whole.samples, slice(_PROBED_ROWS))
+        self.whole, self.statistic = whole, whole.statistic.on(backend, probe, jit)
+        assert self.statistic.caller is not None
+        self.backend = backend = self.statistic.caller.backend
+        self.reason = self.statistic.caller.explained(whole.reason)
+        self.samples = [
+            OnDevice(sample, whole.statistic, backend, identities)
+            for sample, identities in zip(whole.samples, whole.identities, strict=True)
+        ]
+        self.wild = _WILD * np.maximum(abs(whole.observed), 1)
         fitting = max(backend.call_size * _VALUES_PER_BATCH // whole.size, 1)
         self.batch_size = 1 if any(s.design.clustered for s in self.samples) else fitting
 
-    def units(self) -> list[Units]:
+    def units(self, bootknife: bool = False) -> list[Units]:
         """What draws each sample's units."""
         return [
-            Units(self.backend, Stream(self.whole.seed, f"sample {k}"), sample.design.urns)
+            Units(
+                self.backend,
+                Stream(self.whole.seed, f"sample {k}"),
+                sample.design.urns,
+                bootknife and sample.design.bootknife,
+            )
             for k, sample in enumerate(self.samples)
         ]
 
     def on_units(self, units: Sequence[Array]) -> Array:
         try:
-            return self.on_rows([s.rows(u) for s, u in zip(self.samples, units, strict=True)])
+            values = self._call(self._resample(units))
         except Exception as error:
             error.add_note(
                 "This happened on a resample. If every class must appear in it, give strata=."
             )
             raise
+        for k in np.flatnonzero((abs(values) > self.wild).any(axis=1)).tolist():
+            values[k] = self._unless_rounding(values[k], [u[k : k + 1, :] for u in units])
+        return values
+
+    def _resample(self, units: Sequence[Array]) -> list[Array]:
+        return [x for s, u in zip(self.samples, units, strict=True) for x in s.resample(u)]
+
+    def _unless_rounding(self, values: Array, units: Sequence[Array]) -> Array:
+        """NaN for a huge value that only rounding keeps finite, as in 1 / std([0.1, 0.1, 0.1])."""
+        huge, arrays = abs(values) > self.wild, [to_host(x) for x in self._resample(units)]
+        for nudge in _NUDGES:
+            nudged = [
+                x * nudge if x.dtype.kind == "f" and (x % 1).any() else x.copy() for x in arrays
+            ]
+            again = self._call([self.backend.asarray(x) for x in nudged])[0]
+            values = np.where(huge & ~(abs(again - values) < 0.1 * abs(values)), np.nan, values)
+        return values
 
     def on_rows(self, rows: Sequence[Array]) -> Array:
-        arrays = [x for s, at in zip(self.samples, rows, strict=True) for x in s.columns_at(at)]
-        statistic, outputs = self.whole.statistic, self.whole.outputs
+        return self._call(
+            [x for s, at in zip(self.samples, rows, strict=True) for x in s.columns_at(at)]
+        )
+
+    def _call(self, arrays: list[Array]) -> Array:
+        statistic, outputs = self.statistic, self.whole.outputs
         if statistic.vectorized:
-            return statistic.batch(arrays, outputs, arrays[0].shape[-2])
+            return statistic.batch(arrays, outputs, arrays[0].shape[-2]).copy()
         values = np.empty((arrays[0].shape[0], sum(y.size for y in outputs)))
         for k in range(len(values)):
             values[k] = statistic.one([x[k, ...] for x in arrays], outputs)
