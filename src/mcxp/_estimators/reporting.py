@@ -23,10 +23,9 @@ from .._run.run import Run, history
 from .._run.tally import Tally
 from .._stats.copies import by_copy
 from .._stats.estimate import Estimate, History
-from .._stats.intervals import Summary
 from .._stats.outputs import Output
 from .._stats.result import ConfidenceInterval, by_name, frozen
-from .._stats.verdict import Verdict, verdict
+from .._stats.verdict import Verdict, other_method, verdict
 from .running import Call
 
 
@@ -65,11 +64,11 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
             summary, state.n, ended, options.tolerance, partial(_naming, model, output)
         )
         if sampler.not_found and ended != "interrupted" and not summary.sd.any():
-            own = [o for o in run.prepared.outputs if o.name == output.name]
-            probability = any(o.boolean or o.binary for o in own)
-            summary = _bounded(summary, sampler.not_found.bound * call.factor, probability)
             warning = say(sampler.not_found.warning)
             judged = Verdict("no_variation", np.zeros_like(judged.sound), warning)
+        elif judged.warning and options.method == "mc":
+            hint = other_method([summary], judged.reason, options.tolerance)
+            judged = judged._replace(warning=say(judged.warning, hint))
         warnings.append(judged.warning)
         results.append(
             Estimate(
@@ -103,15 +102,6 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
         )
     names = [output.name for output in run.accumulator.results]
     return by_name(names, results), next(filter(None, warnings), None)
-
-
-def _bounded(summary: Summary, bound: float, probability: bool) -> Summary:
-    """The probability of an event that was never met, or always, is within a method's `bound`."""
-    if not probability:
-        return summary
-    other = summary.value + np.where(summary.value == 0, bound, -bound)
-    low, high = np.minimum(summary.value, other), np.maximum(summary.value, other)
-    return summary._replace(low=low, high=high)
 
 
 def _shaped(shape: tuple[int, ...], x: Host) -> Any:

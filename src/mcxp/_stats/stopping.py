@@ -88,14 +88,15 @@ class Tolerance:
     def needed(self, summaries: Sequence[Summary], n: int) -> float:
         with np.errstate(all="ignore"):
             each = [
-                np.nan_to_num(self._needed(s) * n / s.n, nan=math.inf, posinf=math.inf)
+                np.nan_to_num(self.needed_for(s) * n / s.n, nan=math.inf, posinf=math.inf)
                 for s in summaries
             ]
         # Where errors are counted over copies, `n` may be that of one copy.
         least = FIRST_CHECK if summaries[0].rate is None else n
         return max(least, *(float(x.max()) for x in each))
 
-    def _needed(self, summary: Summary) -> Host:
+    def needed_for(self, summary: Summary) -> Host:
+        """For each value, the count of samples like `summary.n` at which it would be met."""
         z, bound = critical(self.confidence_level), self.bound(summary.value)
         if summary.rate is not None:
             n = summary.n * (summary.half_width / bound) ** (1 / summary.rate)

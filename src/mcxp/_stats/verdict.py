@@ -14,6 +14,7 @@ from .intervals import MAX_TAIL_WEIGHT, Summary
 from .stopping import Tolerance, heavy, unbounded, unvaried
 
 _ATOL, _RTOL, _MAX_N = arg("atol"), arg("rtol"), arg("max_n")
+_RARE = 1e-3
 
 
 class Verdict(NamedTuple):
@@ -72,6 +73,23 @@ def verdict(
         "The run reached ", arg("max_n", shown=f"{n:,}"), f" before its tolerance{naming(~sound)}."
     )
     return Verdict("max_n", sound, say(reached, advice([summary], n, tolerance), rest))
+
+
+def other_method(summaries: Sequence[Summary], reason: str, tolerance: Tolerance | None) -> Part:
+    """The method to try where independent draws ended for `reason`, after a space."""
+    if reason == "interrupted" or (tolerance is None and reason != "no_variation"):
+        return ""
+    if any(_rare(s)[~tolerance.met(s) if tolerance else ...].any() for s in summaries):
+        return say(" For a rare event, try ", arg("method", "importance"), ".")
+    sobol, auto = arg("method", "sobol"), arg("method", "auto")
+    return say(" With ", sobol, " or ", auto, " it may need far fewer samples.")
+
+
+def _rare(summary: Summary) -> Host:
+    """Where a value rests on a small share of the samples. One over the kurtosis is about that."""
+    seldom = summary.value**2 < _RARE * summary.sd**2
+    peaked = summary.n * summary.tail_weight > 1 / _RARE
+    return np.where(summary.exact, seldom | (summary.sd == 0), peaked | unvaried(summary))
 
 
 def advice(summaries: Sequence[Summary], n: int, tolerance: Tolerance | None) -> Part:

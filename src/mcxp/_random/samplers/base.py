@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._fusion import DType, Host
 from ..stream import Stream
@@ -14,13 +15,12 @@ _BALANCED = (4, *(size << k for k in range(50) for size in (8, 12)))
 
 
 class NotFound(NamedTuple):
-    """A method's search met no event, whose probability is then at most `bound`.
+    """A method's search met no event.
 
     A run with a tolerance stops after `samples` more. If it meets none either, `warning` is given.
     """
 
     warning: str
-    bound: float
     samples: int = 2**16
 
 
@@ -43,6 +43,7 @@ class Sampler(ABC):
     not_found: NotFound | None = None
     centre: Host | None = None
     heaviest: float = math.inf
+    recipe: Mapping[str, Any] | None = None  # JSON that a checkpoint keeps, to make it again
 
     @property
     def looks(self) -> tuple[int, ...] | None:
