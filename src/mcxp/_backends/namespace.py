@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import importlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._fusion import Array, Program
+from .._fusion.halting import watched
 from .._fusion.replay import Replay, peak_elements
 from .base import Backend, Kernel, to_host
+
+_WORK = 16  # operations in a launch with loops, for each value that it may hold
 
 
 class ReplayKernel(Kernel):
@@ -23,6 +27,8 @@ class ReplayKernel(Kernel):
         self.why_not_fused = why
         rows = max(1, budget // (peak_elements(program.code) * program.pack * program.points))
         rows = 1 << (max(rows, min(256, 2**23 // program.width)) or 1).bit_length() - 1
+        if program.code.loops:  # padding makes as many passes as samples do
+            rows = min(rows, 1 << max(int(_WORK * budget / program.cost), 16).bit_length() - 1)
         self.rows = min(max(rows // 16, min(rows, 256)), self._rows_for(program.span))
         self.launch_limit = min(self.launch_limit, rows // self.rows)
 
@@ -39,6 +45,23 @@ class ReplayKernel(Kernel):
         with backend.scope(), np.errstate(all="ignore"):
             return replay.run(program.code)
 
+    def _launch(self, tiles: Array, arrays: list[Array], rows: int) -> list[Array]:
+        if not self.program.code.open_ended:
+            return self._replay(tiles, arrays, rows)
+
+        def launch(ticket: int) -> list[Array]:
+            integers = self.backend.asarray(np.append(self.integers[:-1], ticket))
+            outputs = self._replay(tiles, [arrays[0], integers, *arrays[2:]], rows)
+            with self.backend.scope():
+                to_host(outputs[0][:1, :1, :1])  # a device may not have finished
+            return outputs
+
+        return watched(launch)
+
+    @cached_property
+    def integers(self) -> Array:
+        return self.program.arguments()[1]
+
     def sums(self, jobs: Array, feed: Any = ()) -> Array:
         counts = np.maximum(1, -(-jobs[:, 0] // (self.rows * self.program.pack)))
         firsts = np.cumsum(counts) - counts
@@ -48,12 +71,12 @@ class ReplayKernel(Kernel):
             return np.add.reduceat(super().sums(tiles, feed), firsts)
 
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
-        outputs = [to_host(x)[: len(jobs)] for x in self._replay(jobs, arrays, self.rows)]
+        outputs = [to_host(x)[: len(jobs)] for x in self._launch(jobs, arrays, self.rows)]
         return np.concatenate(outputs, axis=2).reshape(len(jobs), -1)
 
     def stores(self, jobs: Array) -> list[Array]:
         tiles = np.column_stack([jobs, np.zeros(len(jobs), np.int64)])
-        return self._replay(tiles, self.arrays, self._rows_for(int(jobs[:, 0].max())))
+        return self._launch(tiles, self.arrays, self._rows_for(int(jobs[:, 0].max())))
 
 
 class NamespaceBackend(Backend):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._fusion import Array, Program
+from .._fusion.halting import watched
 from .._fusion.llvm import Source, render
 from .._fusion.lower import TooLarge
 from .base import Backend, Kernel, cores
@@ -101,10 +102,14 @@ class _CompiledKernel(Kernel):
     def _launch(self, jobs: Array, arrays: list[Array], pitch: int) -> None:
         jobs = np.ascontiguousarray(jobs, np.int64)
         arrays = [np.ascontiguousarray(x) for x in arrays]
+        if open_ended := self.program.code.open_ended:
+            arrays[1] = arrays[1].copy()  # its last word stops this launch alone
         addresses = (ctypes.c_void_p * len(arrays))(*map(_address, arrays))
-        self.code.function(
-            addresses, _scratch(self.code.scratch), _address(jobs), *jobs.shape, pitch
-        )
+        arguments = (addresses, _scratch(self.code.scratch), _address(jobs), *jobs.shape, pitch)
+        if open_ended:
+            watched(lambda _: self.code.function(*arguments), lambda: arrays[1].put(-1, 1))
+        else:
+            self.code.function(*arguments)
 
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
         out = np.empty((len(jobs), self.program.width))

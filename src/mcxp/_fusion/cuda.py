@@ -1,6 +1,7 @@
 """Write a graph as CUDA C.
 
-Kernels stay plain (a grid-stride loop, partial sums in an array, no barriers or atomics), so
+Kernels stay plain (a grid-stride loop, partial sums in an array, no barriers, and atomics only for
+integers), so
 their results do not depend on scheduling and a host compiler can run them. Each job is shared
 between ``1 << lane_bits`` threads. ``fold`` then adds their partial sums in a fixed order.
 """
@@ -16,7 +17,7 @@ import numpy as np
 
 from .expand import expand, spelling
 from .graph import BOOL, F32, F64, I64, U64, Code, DType
-from .lower import Buffer, Lowering, TooLarge, Value, Writer, slots
+from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, Writer, slots
 
 BLOCK = 128  # threads
 _MAX_STEPS, _MAX_TABLES, _MAX_LOCAL_BYTES, _MAX_UNROLLED = 6000, 400, 2**16, 16
@@ -66,7 +67,8 @@ def render(code: Code, pack: int, points: int) -> str:
     tables = [step.dtype for step in code.steps if step.op == "table"]
     if len(flat.steps) > _MAX_STEPS or len(tables) > _MAX_TABLES:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
-    writer, finish = _CUDA(pack), []
+    n_bins = points * slots(flat, bins=True)[-1]
+    writer, finish = _CUDA(pack, code.stop_word, n_bins), []
     outputs = [step.dtype for step in flat.results]
     if not (stores := flat.results[0].op == "store"):
         finish, outputs = writer.totals(flat, points), [F64]
@@ -78,6 +80,7 @@ def render(code: Code, pack: int, points: int) -> str:
         "const long long* __restrict__ integers",
         *(f"const {_type(dtype)}* __restrict__ table{k}" for k, dtype in enumerate(tables)),
         *(f"{_type(dtype)}* __restrict__ out{k}" for k, dtype in enumerate(outputs)),
+        *["unsigned long long* __restrict__ bins"] * bool(n_bins),
         "const long long* __restrict__ jobs",
         *(f"long long {name}" for name in ("n_jobs", "words", "pitch", "lane_bits")),
     ]
@@ -107,8 +110,8 @@ class _CUDA(Writer):
     target = "cuda"
     unroll = 1
 
-    def __init__(self, pack: int) -> None:
-        self.pack = pack
+    def __init__(self, pack: int, stop_word: int, n_bins: int) -> None:
+        self.pack, self.stop_word, self.n_bins = pack, stop_word, n_bins
         self.head: list[str] = []
         self.lines: list[str] = []
         self.names = self.local_bytes = 0
@@ -198,6 +201,28 @@ class _CUDA(Writer):
         yield Value(name, I64, False)
         self.lines.append("}")
 
+    def repeat(self, start: list[Value], passes: Passes, body: Body) -> list[Value]:
+        index, state = self._name(), [Value(self._name(), x.dtype, True) for x in start]
+        for x, first in zip(state, start, strict=True):
+            self.lines.append(f"{_type(x.dtype)} {x.text} = {first.text};")
+        going = " | ".join(x.text for x in state[: passes.tests]) or f"{index} < {passes.count}"
+        self.lines += ["#pragma unroll 1", f"for (long long {index} = 0; {going}; ++{index}) {{"]
+        if not passes.count:
+            stop = f"*(const volatile long long*)&integers[{self.stop_word}]"
+            self.lines.append(f"if (({index} & 255) == 255 && {stop}) break;")
+        # Copies, since one part of the state may become another.
+        results = body(Value(index, I64, False), [self._let(x.dtype, x.text) for x in state])
+        self.lines += [f"{x.text} = {y.text};" for x, y in zip(state, results, strict=True)]
+        self.lines.append("}")
+        return state
+
+    def count(self, first: Value, size: int, indices: list[Value], weights: list[Value]) -> None:
+        for k, index in enumerate(indices):
+            place = f"&bins[j * {self.n_bins} + {first.text} + {index.text}]"
+            weight = f"(unsigned long long){weights[k].text if weights else 1}"
+            inside = f"(unsigned long long){index.text} < {size}"
+            self.lines.append(f"if ({inside}) atomicAdd({place}, {weight});")
+
     def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer:
         name = self._name()
         self.head.append(f"{_type(dtype)} {name}[{size}][{copies}];")
@@ -216,7 +241,9 @@ class _CUDA(Writer):
     def totals(self, code: Code, points: int) -> list[str]:
         """Declare each thread's sums and counts. Returns the statements that write them out."""
         width = points * slots(code)[-1]
-        names = {"sums" if step.dtype == F64 else "counts" for step in code.results}
+        if not width:
+            return []
+        names = {"sums" if x.dtype == F64 else "counts" for x in code.results if x.op != "count"}
         self.head += [
             f"{'double' if name == 'sums' else 'unsigned'} {name}[{width}] = {{}};"
             for name in sorted(names)

@@ -20,9 +20,17 @@ element-wise operations of `ops`, a graph holds:
 ``reduce``     the last value of each such segment
 ``matmul``     a vector times a constant matrix
 ``macro``      output ``attr[1]`` of the function ``attr[0]``, inlined on compilation
+``loop``       the number of passes that a loop has made; all samples share it
+``carry``      (loop, start): part ``attr`` of the loop's state as a pass begins
+``put``        (carry, slot, value): a carried vector with one slot of it overwritten
+``repeat``     (loop, each carry, each carry's next value): runs the loop that ``attr`` describes
+``final``      (repeat): part ``attr`` of the state after the last pass
 =============  ==========================================================================
 
+A loop's body is whatever depends on its ``loop`` node, so a graph with loops is still flat.
+
 Its outputs are ``sum`` (of one argument or the product of two, over the job's samples),
+``count`` (of a weight, in the one of ``size`` bins that an index names),
 ``sum_rows`` (of a table's rows) or ``store`` (every sample's value).
 """
 
@@ -70,6 +78,30 @@ class Step(NamedTuple):
     attr: Any
 
 
+class Loop(NamedTuple):
+    """A loop of `passes` passes if it is `exact`, and otherwise of about that many.
+
+    One that is not exact goes on while its first carry, a Boolean, holds for any sample. Further
+    passes must leave a finished sample's state alone.
+    """
+
+    passes: int
+    exact: bool
+
+
+def loop_parts(step: Step) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    """The positions of a ``repeat`` step's loop, its carries and their next values."""
+    head, *state = step.args
+    return head, tuple(state[: len(state) // 2]), tuple(state[len(state) // 2 :])
+
+
+#: What a value varies with. `PACK` is the sample within a row.
+ROW, PACK, POINT, JOB = 1, 2, 4, 8
+_VARIES = {"job": JOB, "row": JOB | ROW, "point": POINT}
+_VARIES |= dict.fromkeys(["pack", "live"], JOB | ROW | PACK)
+OUTSIDE = -1  # the scope of a step that is in no loop
+
+
 @dataclass(frozen=True)
 class Code:
     """A graph's structure without its numbers: the key under which kernels are cached.
@@ -83,6 +115,58 @@ class Code:
     @property
     def results(self) -> list[Step]:
         return [self.steps[i] for i in self.outputs]
+
+    @cached_property
+    def loops(self) -> list[int]:
+        """The positions of the ``repeat`` steps."""
+        return [k for k, step in enumerate(self.steps) if step.op == "repeat"]
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether a launch may take any time, so that it must watch for a request to stop."""
+        return any(not self.steps[k].attr.exact for k in self.loops)
+
+    @cached_property
+    def scopes(self) -> list[int]:
+        """For each step, the ``repeat`` of the innermost loop that it is in, or `OUTSIDE`."""
+        if not self.loops:
+            return [OUTSIDE] * len(self.steps)
+        # An inner loop ends first, so it has the lower bit.
+        bits = {self.steps[k].args[0]: 1 << j for j, k in enumerate(self.loops)}
+        inside: list[int] = []
+        for k, step in enumerate(self.steps):
+            mask = bits.get(k, 0)
+            for i in step.args:
+                mask |= inside[i]
+            inside.append(mask & ~bits[step.args[0]] if step.op == "repeat" else mask)
+        if any(inside[i] for i in self.outputs):
+            raise ValueError("a value from a loop's body is used after the loop")
+        return [self.loops[(m & -m).bit_length() - 1] if m else OUTSIDE for m in inside]
+
+    @cached_property
+    def varies(self) -> list[int]:
+        """For each step, which of `ROW`, `PACK`, `POINT` and `JOB` its value changes with."""
+        steps, settled = self.steps, False
+        varies = [_VARIES.get(step.op, 0) for step in steps]
+        while not settled:  # a carry also varies as its next value does
+            settled = True
+            for k, step in enumerate(steps):
+                if step.op == "final":
+                    (repeat,) = step.args
+                    varies[k] = varies[steps[repeat].args[1 + step.attr]] | varies[repeat] & POINT
+                    continue
+                for i in step.args:
+                    varies[k] |= varies[i]
+                if step.op == "repeat":
+                    for carry, following in zip(*loop_parts(step)[1:], strict=True):
+                        settled = settled and not varies[following] & ~varies[carry]
+                        varies[carry] |= varies[following]
+        return varies
+
+    @cached_property
+    def stop_word(self) -> int:
+        """The spare place among the integer parameters, through which a launch is stopped."""
+        return sum(step.op in ("param", "table") for step in self.steps)
 
 
 def const(value: Any, dtype: DType) -> Node:
@@ -121,6 +205,8 @@ def freeze(
                 step = shared.setdefault((node.attr, node.value), step)
             if step.attr == len(values):
                 values.append(node.value)
+        elif node.op == "loop":  # never merged with another
+            step = Step("loop", I64, 1, (), len(steps))
         elif waiting := [arg for arg in node.args if arg not in place]:
             stack += reversed(waiting)
             continue
@@ -168,15 +254,27 @@ class Program:
         return self.points * sum(step.size for step in self.code.results)
 
     @cached_property
+    def counted(self) -> Host:
+        """Which of a job's sums are bins."""
+        results = self.code.results
+        one_point = np.repeat([x.op == "count" for x in results], [x.size for x in results])
+        return np.tile(one_point, self.points)
+
+    @cached_property
     def cost(self) -> float:
         """Rough count of simple operations for one sample."""
-        steps = self.code.steps
-        swept: list[bool] = []
+        steps, scopes, varies = self.code.steps, self.code.scopes, self.code.varies
+        passes, swept = {OUTSIDE: 1.0}, {OUTSIDE: 0}
+        for k in reversed(self.code.loops):
+            passes[k] = passes[scopes[k]] * steps[k].attr.passes
+            swept[k] = swept[scopes[k]] | varies[k]
         total = 0.0
-        for step in steps:
-            swept.append(step.op == "point" or any(swept[i] for i in step.args))
-            each = steps[step.args[0]].size if step.op == "matmul" else 4 if step.args else 0
-            total += each * step.size * (self.points if swept[-1] else 1)
+        for step, scope, own in zip(steps, scopes, varies, strict=True):
+            if step.args:
+                each = steps[step.args[0]].size if step.op == "matmul" else 4
+                size = steps[step.args[-1]].size if step.op in ("count", "put") else step.size
+                points = self.points if (own | swept[scope]) & POINT else 1
+                total += each * size * points * passes[scope]
         return total / self.pack
 
     def arguments(self) -> tuple[Array, Array, list[Array]]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .graph import F64, I64, U64, Array, DType, Host, Node, const
+from .graph import BOOL, F64, I64, U64, Array, DType, Host, Loop, Node, const
 from .llvm import ROW_PANEL
-from .storage import iota
+from .storage import gather, iota, vector
 from .traced import Traced, align
+
+_TYPICAL = 32  # passes of a loop, where nothing is known of them
 
 
 class JobLayout:
@@ -91,6 +93,98 @@ def lookup(source: Node, index: Array, offset: int = 0) -> Array:
 def live(x: Array) -> Array:
     """`x`, or zero for the samples that only pad a job's last rows."""
     return x.op("live")
+
+
+def repeat(
+    state: Sequence[Array],
+    body: Callable[..., Sequence[Array]],
+    most: Array,
+    until: Callable[..., Array] | None = None,
+    typical: float | None = None,
+) -> tuple[list[Array], Array]:
+    """A loop that each sample leaves on its own. Returns the last state and the number of passes.
+
+    For one sample it means::
+
+        k = 0
+        while k < most and not until(*state):
+            state = body(k, *state)
+            k += 1
+
+    `body` is traced once, and its results take the state's dtypes and shapes. All samples share
+    `k`, so `body` also runs on those that have finished, where its results are dropped but its
+    lookups must exist. `most` may be traced. If it or `until` is an array, each element stops on
+    its own, and the state is broadcast to it. `typical` is about the mean number of passes.
+    """
+    start = [_traced(x) for x in state]
+    alike = until is None and not isinstance(most, Traced)  # all samples stop together
+    if typical is None:
+        typical = _TYPICAL if isinstance(most, Traced) else most if alike else min(most, _TYPICAL)
+    limit = _traced(most).astype(I64)
+
+    def going(passes: Array, values: Sequence[Array]) -> Array:
+        return passes < limit if until is None else (passes < limit) & ~_done(until(*values))
+
+    first = going(literal(0, I64), start)
+    start = [_spread(x, np.broadcast_shapes(x.dims, first.dims)) for x in start]
+    start = [_anywhere(first), first, _spread(literal(0, I64), first.dims), *start]
+    head = Node("loop", I64)
+    carries = [x.like(Node("carry", x.dtype, (head, x.node), k)) for k, x in enumerate(start)]
+    nodes = [x.node for x in carries]
+    _, active, passes, *old = carries
+    # The body gets arrays of its own, which it may overwrite.
+    results = body(Traced(head), *(x.like(x.node) for x in old))
+    new = [_spread(_traced(y).astype(x.dtype), x.dims) for x, y in zip(old, results, strict=True)]
+    made = Traced(head) + literal(1, I64)
+    if alike:
+        active, passes = going(made, new), made
+    else:
+        new = [np.where(active, y, x) for x, y in zip(old, new, strict=True)]
+        active, passes = active & going(made, new), np.where(active, made, passes)
+    nodes += [x.node for x in (_anywhere(active), active, passes, *new)]
+    # Rounded, so that kernels differ only where their costs do.
+    loop = Loop(1 << round(math.log2(max(typical, 1))), exact=False)
+    ran = Node("repeat", I64, (head, *nodes), loop, size=1)
+    _, _, passes, *last = (
+        x.like(Node("final", x.dtype, (ran,), k, x.node.size)) for k, x in enumerate(start)
+    )
+    return last, passes
+
+
+def _traced(x: Array) -> Array:
+    return x if isinstance(x, Traced) else Traced(vector(np.asarray(x)), np.shape(x))
+
+
+def _done(condition: Array) -> Array:
+    return _traced(condition).astype(BOOL)
+
+
+def _spread(x: Array, dims: tuple[int, ...]) -> Array:
+    if x.dims == dims:
+        return x
+    places = np.broadcast_to(np.arange(math.prod(x.dims)).reshape(x.dims), dims)
+    return x.like(gather(x.node, places.ravel()), dims)
+
+
+def _anywhere(x: Array) -> Array:
+    node = x.node
+    if node.size > 1:
+        node = Node("reduce", BOOL, (node,), ("bitwise_or", node.size), 1)
+    return Traced(node)
+
+
+def count(index: Array, size: int, weight: Array = None) -> Node:
+    """Output: `size` bins, of which each live sample adds 1 or its int64 `weight` to bin `index`.
+
+    An index that names no bin adds nothing. All elements of an array share the same bins.
+    """
+    one = literal(1, I64)
+    index = live(index.astype(I64) + one) - one
+    operands = [index] if weight is None else [index, weight]
+    nodes = align(operands, [I64] * len(operands))[0]
+    widest = max(node.size for node in nodes)
+    nodes = [x if x.size == widest else gather(x, np.zeros(widest, np.int64)) for x in nodes]
+    return Node("count", I64, nodes, size=size)
 
 
 def total(x: Array, factor: Array = None) -> Node:

@@ -9,19 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from .expand import expand
-from .graph import BOOL, F64, I64, Code, DType
+from .graph import BOOL, F64, I64, U64, Code, DType
 from .llvm_values import ValueWriter, scalar_type
-from .lower import Buffer, Lowering, TooLarge, Value, slots
+from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, slots
 from .ops import LIBRARY_FUNCTIONS
 
 ROW_PANEL = 8  # tables for `sum_rows` are 1, 2 or 4 columns wide, or a multiple of this
 _MAX_UNROLLED, _MAX_INLINED, _MAX_STEPS, _MAX_SCRATCH = 330, 900, 6000, 2**26
-_BYTE = np.dtype("uint8")
+_BYTE, _I32 = np.dtype("uint8"), np.dtype("int32")
+_QUEUE = 512  # indices that wait for their bins
 
 
 class Source(NamedTuple):
@@ -34,14 +36,18 @@ def render(code: Code, pack: int, points: int, register_bytes: int, short_jobs: 
     """The kernel for a CPU whose vector registers have `register_bytes`."""
     flat = expand(code, "llvm")
     # Independent rows hide the latency of arithmetic; too many of them spill registers.
-    plain = points == 1 and all(step.size == 1 and step.op != "sum_rows" for step in flat.steps)
+    plain = points == 1 and all(
+        (step.size == 1 or step.op == "count") and step.op != "sum_rows" for step in flat.steps
+    )
     registers, unroll = (2, 3) if plain and len(flat.steps) <= _MAX_UNROLLED else (4, 1)
+    if code.open_ended:  # all lanes wait for the slowest
+        registers, unroll = 2, 1
     if len(flat.steps) > _MAX_INLINED:
         flat, registers = expand(code, "llvm", LIBRARY_FUNCTIONS), 2
     if len(flat.steps) > _MAX_STEPS:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
     lanes, unroll = (8, 1) if short_jobs else (registers * register_bytes // 8, unroll)
-    writer = _LLVM(lanes, unroll, pack, sum(step.op == "table" for step in code.steps))
+    writer = _LLVM(lanes, unroll, pack, code)
     text = writer.kernel(flat, points)
     if writer.scratch > _MAX_SCRATCH:
         raise TooLarge("it holds too many values for each sample")
@@ -49,9 +55,10 @@ def render(code: Code, pack: int, points: int, register_bytes: int, short_jobs: 
 
 
 class _LLVM(ValueWriter):
-    def __init__(self, lanes: int, unroll: int, pack: int, tables: int) -> None:
+    def __init__(self, lanes: int, unroll: int, pack: int, code: Code) -> None:
         super().__init__(lanes)
-        self.unroll, self.pack, self.tables = unroll, pack, tables
+        self.unroll, self.pack, self.stop_word = unroll, pack, code.stop_word
+        self.tables = sum(step.op == "table" for step in code.steps)
         self.lane_values: dict[str, list[str]] = {}
         self.scratch = 0
 
@@ -128,7 +135,7 @@ class _LLVM(ValueWriter):
         return self.op("cast", BOOL, [value]) if dtype == BOOL else value
 
     @contextmanager
-    def loop(self, count: int) -> Iterator[Value]:
+    def loop(self, count: int | str) -> Iterator[Value]:
         top, latch, after, index, following = (self._name() for _ in range(5))
         before, known = self.block, dict(self.lane_values)
         self._do(f"br label {top}")
@@ -141,6 +148,39 @@ class _LLVM(ValueWriter):
         )
         self._label(after)
         self.lane_values = known
+
+    def widen(self, value: Value) -> Value:
+        return Value(self._text(value), value.dtype, True)
+
+    def repeat(self, start: list[Value], passes: Passes, body: Body) -> list[Value]:
+        top, inside, latch, after, index, following, *names = (
+            self._name() for _ in range(6 + len(start))
+        )
+        before, known = self.block, dict(self.lane_values)
+        self._do(f"br label {top}")
+        self._label(top)
+        self._do(f"{index} = phi i64 [0, {before}], [{following}, {latch}]")
+        phis = len(self.lines)
+        state = [self._known(name, x.dtype, x.varies) for name, x in zip(names, start, strict=True)]
+        if passes.count:
+            more = self._let(f"icmp ult i64 {index}, {passes.count}")
+        else:
+            stop = self._let(f"load volatile i64, ptr {self._at('i64', '%array1', self.stop_word)}")
+            allowed = self._let(f"icmp eq i64 {stop}, 0")
+            more = self._let(f"and i1 {allowed}, {self._any(state[: passes.tests])}")
+        self._do(f"br i1 {more}, label {inside}, label {after}")
+        self._label(inside)
+        results = body(self._known(index, I64, False), state)
+        self._do(f"br label {latch}", f"{latch[1:]}:", f"{following} = add i64 {index}, 1")
+        self._do(f"br label {top}")
+        self.lines[phis:phis] = [
+            f"{name} = phi {self._type(x.dtype, x.varies)} [{x.text}, {before}], "
+            f"[{self._text(result, x.varies)}, {latch}]"
+            for name, x, result in zip(names, start, results, strict=True)
+        ]
+        self._label(after)
+        self.lane_values = known
+        return state
 
     def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer:
         each = (8 if dtype == BOOL else dtype.itemsize) * (self.lanes if varies else 1)
@@ -175,6 +215,52 @@ class _LLVM(ValueWriter):
         for factors in zip(*terms, strict=True):
             total = self.op("add" if len(factors) == 1 else "muladd", dtype, [*factors, total])
         self.save(totals, slot, [total])
+
+    def count(self, first: Value, size: int, indices: list[Value], weights: list[Value]) -> None:
+        """Queue each vector, and keep it only if a lane names a bin, so that nothing branches."""
+        waiting = self._let(f"load i64, ptr {self.waiting}")
+        # Each lane has a spare bin of its own, so that their additions do not wait for each other.
+        spare = Value(self._counting(self.n_bins, 1), I64, True)
+        for k, index in enumerate(indices):
+            inside = self.op("less", BOOL, [self.op("cast", U64, [index]), self.const(size, U64)])
+            place = self.op("where", I64, [inside, self.op("add", I64, [index, first]), spare])
+            queued = [(self.queue, self.op("cast", _I32, [place]))]
+            if self.weights:
+                queued.append((self.weights, weights[k] if weights else self.const(1, I64)))
+            for queue, x in queued:
+                at = self._at(scalar_type(x.dtype), queue, waiting)
+                self._do(f"store {self._type(x.dtype)} {self._text(x)}, ptr {at}, align 4")
+            kept = self._let(f"select i1 {self._any([inside])}, i64 {self.lanes}, i64 0")
+            waiting = self._let(f"add i64 {waiting}, {kept}")
+        self._do(f"store i64 {waiting}, ptr {self.waiting}")
+        with self._seldom(self._let(f"icmp uge i64 {waiting}, {_QUEUE}")):
+            self._empty_queue(waiting)
+
+    def _empty_queue(self, waiting: str) -> None:
+        with self.loop(self._let(f"udiv i64 {waiting}, {self.lanes}")) as vector:
+            first = self._let(f"mul i64 {vector.text}, {self.lanes}")
+            for at in (self._let(f"add i64 {first}, {k}") for k in range(self.lanes)):
+                place = self._let(f"load i32, ptr {self._at('i32', self.queue, at)}")
+                bin_ = self._at("i64", self.bins, self._let(f"zext i32 {place} to i64"))
+                weight = "1"
+                if self.weights:
+                    weight = self._let(f"load i64, ptr {self._at('i64', self.weights, at)}")
+                total = self._let(f"add i64 {self._let(f'load i64, ptr {bin_}')}, {weight}")
+                self._do(f"store i64 {total}, ptr {bin_}")
+        self._do(f"store i64 0, ptr {self.waiting}")
+
+    def _clear(self, start: str, size: int) -> None:
+        cleared = [("ptr", start), ("i8", "0"), ("i64", str(size)), ("i1", "false")]
+        self._do(self._call("llvm.memset.p0.i64", "void", cleared))
+
+    def _start_bins(self, code: Code, points: int) -> None:
+        self.n_bins = points * slots(code, bins=True)[-1]
+        room = _QUEUE + self.lanes * self.unroll * self.pack
+        weighted = any(step.op == "count" and len(step.args) > 1 for step in code.results)
+        self.bins, self.waiting = self._reserve(8 * (self.n_bins + self.lanes)), self._reserve(8)
+        self.queue, self.weights = self._reserve(4 * room), self._reserve(8 * room) * weighted
+        self._clear(self.bins, 8 * (self.n_bins + self.lanes))
+        self._clear(self.waiting, 8)
 
     def sum_rows(self, table: int, width: int, indices: list[Value]) -> None:
         panel = min(width, ROW_PANEL)
@@ -217,50 +303,63 @@ class _LLVM(ValueWriter):
             place = self._at(scalar, first, u * count)
             self._do(f"store <{count} x {scalar}> {parts[0]}, ptr {place}, align 1")
 
-    def _fold_lanes(self, code: Code, points: int) -> None:
-        """Add up each sum's lanes, in a fixed order, into the job's row of the output."""
-        starts = slots(code)
+    def _fold_lanes(self, slot: str, dtype: DType) -> str:
+        """Add up a sum's lanes in a fixed order."""
+        (total,) = self.load(Buffer("%scratch", dtype, True, 1), Value(slot, I64, False))
+        kind = self._type(dtype)
+        for gap in (self.lanes >> k for k in range(1, self.lanes.bit_length())):
+            other = self._shuffle(kind, total.text, "poison", [k ^ gap for k in range(self.lanes)])
+            total = self.op("add", dtype, [total, Value(other, dtype, True)])
+        return self._let(f"extractelement {kind} {total.text}, i32 0")
+
+    def _finish(self, code: Code, points: int) -> None:
+        """Write the sums and bins into the job's row of the output."""
+        done = {False: 0, True: 0}  # of one point's sums, and of its bins
+        widths = {bins: slots(code, bins)[-1] for bins in done}
+        if widths[True]:
+            waiting = self._let(f"load i64, ptr {self.waiting}")
+            with self._seldom(self._let(f"icmp ne i64 {waiting}, 0")):
+                self._empty_queue(waiting)
+
+        def place(width: int, start: int) -> str:
+            first = self._let(f"add i64 {self._let(f'mul i64 {point.text}, {width}')}, {start}")
+            return self._let(f"add i64 {first}, {element.text}")
+
         with self.loop(points) as point:
-            first = self._let(f"mul i64 {point.text}, {starts[-1]}")
-            for step, start in zip(code.results, starts, strict=False):
-                with self.loop(step.size) as element:
-                    slot = self._let(
-                        f"add i64 {self._let(f'add i64 {first}, {start}')}, {element.text}"
-                    )
-                    (total,) = self.load(
-                        Buffer("%scratch", step.dtype, True, 1), Value(slot, I64, False)
-                    )
-                    kind = self._type(step.dtype)
-                    for gap in (self.lanes >> k for k in range(1, self.lanes.bit_length())):
-                        other = self._shuffle(
-                            kind, total.text, "poison", [k ^ gap for k in range(self.lanes)]
-                        )
-                        total = self.op("add", step.dtype, [total, Value(other, step.dtype, True)])
-                    value = self._let(f"extractelement {kind} {total.text}, i32 0")
-                    if step.dtype != F64:
+            for (bins, dtype), alike in groupby(code.results, lambda x: (x.op == "count", x.dtype)):
+                size = sum(step.size for step in alike)
+                with self.loop(size) as element:
+                    slot = place(widths[bins], done[bins])
+                    if bins:
+                        value = self._let(f"load i64, ptr {self._at('i64', self.bins, slot)}")
+                    else:
+                        value = self._fold_lanes(slot, dtype)
+                    if dtype != F64:
                         value = self._let(f"sitofp i64 {value} to double")
-                    self._do(f"store double {value}, ptr {self._at('double', '%out', slot)}")
+                    column = place(sum(widths.values()), sum(done.values()))
+                    self._do(f"store double {value}, ptr {self._at('double', '%out', column)}")
+                done[bins] += size
 
     def kernel(self, code: Code, points: int) -> str:
-        kind, width = code.results[0].op, points * slots(code)[-1]
+        kind, width = code.results[0].op, points * sum(step.size for step in code.results)
+        adds = kind in ("sum", "count")
         outputs = len(code.outputs) if kind == "store" else 1
         self.hoisting = True
         if kind != "store":
             self._do(
                 f"%out = getelementptr [{width} x double], ptr %array{2 + self.tables}, i64 %j"
             )
-            totals = ("%out", 8 * width)
-            if kind == "sum":
-                totals = (self._reserve(8 * self.lanes * width), 8 * self.lanes * width)
-            cleared = [("ptr", totals[0]), ("i8", "0"), ("i64", str(totals[1])), ("i1", "false")]
-            self._do(self._call("llvm.memset.p0.i64", "void", cleared))
+            size = 8 * self.lanes * points * slots(code)[-1] if adds else 8 * width
+            self._clear(self._reserve(size) if adds else "%out", size)
+        if slots(code, bins=True)[-1]:
+            self._start_bins(code, points)
         self.hoisting = False
         lowering = Lowering(code, self, self.pack, points)
-        lags = kind == "sum" and lowering.overlap()
+        lags = adds and lowering.overlap()
         lowering.write()
         body, self.lines, self.block = self.lines, [], "%finish"
-        if kind == "sum":
-            self._fold_lanes(code, points)
+        if adds:
+            self._finish(code, points)
         arrays = (
             f"%address{k} = getelementptr ptr, ptr %arrays, i64 {k}\n"
             f"%array{k} = load ptr, ptr %address{k}"

@@ -180,15 +180,22 @@ class ValueWriter(Writer):
         choices = f"[{self._text(usual)}, {self.paths[0]}], [{seldom.text}, {self.paths[1]}]"
         return self._value(f"phi {self._type(usual.dtype)} {choices}", usual.dtype, True)
 
+    def _any(self, conditions: Sequence[Value]) -> str:
+        """Whether any of `conditions` holds in any lane."""
+        either, *others = conditions
+        for other in others:
+            either = self.op("bitwise_or", BOOL, [either, other])
+        if not either.varies:
+            return either.text
+        reduce = f"llvm.vector.reduce.or.v{self.lanes}i1"
+        return self._let(self._call(reduce, "i1", [(self._type(BOOL), either.text)]))
+
     def _rarely(self, args: Sequence[Value], function: str) -> Value:
         (rare, usual, *operands), dtype, varies = args, args[1].dtype, args[1].varies
         typed = [(self._type(dtype, varies), self._text(x, varies)) for x in operands]
         if not varies:
             return self._value(self._library(function, dtype, False, typed), dtype, False)
-        reduce = f"llvm.vector.reduce.or.v{self.lanes}i1"
-        with self._seldom(
-            self._let(self._call(reduce, "i1", [(self._type(BOOL), self._text(rare))]))
-        ):
+        with self._seldom(self._any([rare])):
             exact = self._value(self._library(function, dtype, True, typed), dtype, True)
             mended = self.op("where", dtype, [rare, exact, usual])
         return self._merge(usual, mended)

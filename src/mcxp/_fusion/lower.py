@@ -9,19 +9,32 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .expand import body, expand, spelling
-from .graph import BOOL, I64, Code, DType, Step, const_value
+from .graph import (
+    BOOL,
+    I64,
+    JOB,
+    OUTSIDE,
+    PACK,
+    POINT,
+    ROW,
+    Code,
+    DType,
+    Step,
+    const_value,
+    loop_parts,
+)
 from .ops import OPS
 
-_ROW, _PACK, _POINT = 1, 2, 4  # what a value varies with
-_VARIES = {"row": _ROW, "point": _POINT, "pack": _ROW | _PACK, "live": _ROW | _PACK}
-_OUTPUTS = ("sum", "sum_rows", "store")
-_WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce")  # these wait for their operand's loop
+_OUTPUTS = ("sum", "sum_rows", "count", "store")
+# These wait for their operands' loops.
+_WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce", "repeat")
+_BY_REPEAT = ("loop", "carry", "put", "final")  # these are written with their ``repeat``
 
 
 class TooLarge(Exception):
@@ -41,6 +54,16 @@ class Buffer(NamedTuple):
     copies: int
 
 
+class Passes(NamedTuple):
+    """How a loop ends: after `count` passes or, with None, once its first `tests` values fail."""
+
+    count: int | None
+    tests: int
+
+
+Body = Callable[[Value, list[Value]], list[Value]]
+
+
 class Writer(ABC):
     """Spells statements. It handles `unroll` rows at a time.
 
@@ -51,6 +74,10 @@ class Writer(ABC):
     target: str
     unroll: int
     hoisting = False  # whether statements go before the loop over rows
+
+    def widen(self, value: Value) -> Value:
+        """`value` in the form of one that varies between rows."""
+        return value
 
     @abstractmethod
     def const(self, value: Any, dtype: DType) -> Value: ...
@@ -68,6 +95,14 @@ class Writer(ABC):
     def live(self, values: list[Value]) -> list[Value]: ...
     @abstractmethod
     def loop(self, count: int) -> AbstractContextManager[Value]: ...
+    @abstractmethod
+    def repeat(self, start: list[Value], passes: Passes, body: Body) -> list[Value]:
+        """A loop in which `body` takes the pass's number and the state, and gives the next."""
+
+    @abstractmethod
+    def count(self, first: Value, size: int, indices: list[Value], weights: list[Value]) -> None:
+        """Add each weight, or 1 if there are none, to bin ``first + index`` if it is in range."""
+
     @abstractmethod
     def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer: ...
     @abstractmethod
@@ -97,9 +132,10 @@ def inline(writer: Writer, op: str, args: Sequence[Value]) -> Value:
     return values[code.outputs[0]]
 
 
-def slots(code: Code) -> list[int]:
-    """Where each output starts among the sums of one point and, last, how many there are."""
-    return list(accumulate((step.size for step in code.results), initial=0))
+def slots(code: Code, bins: bool = False) -> list[int]:
+    """Where each output starts among one point's sums, or bins, and last how many there are."""
+    sizes = (step.size * ((step.op == "count") == bins) for step in code.results)
+    return list(accumulate(sizes, initial=0))
 
 
 class Lowering:
@@ -107,8 +143,15 @@ class Lowering:
 
     def __init__(self, code: Code, writer: Writer, pack: int, points: int) -> None:
         self.code, self.writer, self.pack, self.points = code, writer, pack, points
-        self.steps = code.steps
-        self.varies: list[int] = []
+        self.steps, self.scopes = code.steps, code.scopes
+        self.varies = [varies & ~JOB for varies in code.varies]
+        self.slots, self.bins = slots(code), slots(code, bins=True)
+        self.outputs: dict[int, list[int]] = defaultdict(list)  # a step may be several of them
+        for j, k in enumerate(code.outputs):
+            self.outputs[k].append(j)
+            self.varies[k] |= POINT * (points > 1)
+        self.members: dict[int, list[int]] = defaultdict(list)
+        self.finals: dict[int, list[int]] = defaultdict(list)
         self.phase: list[int] = []
         self.floating: list[bool] = []  # no row changes it, so it is written wherever it is used
         self.values: dict[int, list[Value]] = {}
@@ -117,36 +160,36 @@ class Lowering:
         self.carries: dict[int, Buffer] = {}
         self.ahead: set[int] = set()  # steps that are written a pass before their use
         self.element = self.point = self._int(0)
-        for step in self.steps:
-            self._classify(step)
+        for k, step in enumerate(self.steps):
+            self._classify(k, step)
         for k in range(len(self.steps)):
             self._allocate(k)
 
-    def _classify(self, step: Step) -> None:
-        varies = _VARIES.get(step.op, _POINT if step.op in _OUTPUTS and self.points > 1 else 0)
-        for i in step.args:
-            varies |= self.varies[i]
+    def _classify(self, k: int, step: Step) -> None:
+        self.members[self.scopes[k]].append(k)
+        if step.op == "final":
+            self.finals[step.args[0]].append(k)
         waits = step.op in _WHOLE_VECTOR
         self.phase.append(max((self.phase[i] + waits for i in step.args), default=0))
-        self.varies.append(varies)
-        simple = not waits and step.op not in ("scan", *_OUTPUTS)
+        simple = not waits and step.op not in ("scan", *_OUTPUTS, *_BY_REPEAT)
         self.floating.append(
-            simple and not varies & _ROW and all(self.floating[i] for i in step.args)
+            simple and not self.varies[k] & ROW and all(self.floating[i] for i in step.args)
         )
 
-    def _stage(self, k: int) -> tuple[bool, int, int]:
+    def _stage(self, k: int) -> tuple[int, bool, int, int]:
         """Which loop writes step `k`. Stages run in this order."""
-        step, swept = self.steps[k], bool(self.varies[k] & _POINT)
-        if step.op == "reduce":
-            return swept, self.phase[k] - 1, self.steps[step.args[0]].size
-        return swept, self.phase[k], 1 if step.op == "sum_rows" else step.size
+        step, scope = self.steps[k], self.scopes[k]
+        swept = scope == OUTSIDE and bool(self.varies[k] & POINT)
+        size = self.steps[step.args[0]].size if step.op in ("reduce", "count") else step.size
+        phase = self.phase[k] - (step.op == "reduce")
+        return scope, swept, phase, 1 if step.op == "sum_rows" else size
 
     def _copies(self, k: int) -> int:
         varies = self.varies[k]
-        return (self.writer.unroll if varies & _ROW else 1) * (self.pack if varies & _PACK else 1)
+        return (self.writer.unroll if varies & ROW else 1) * (self.pack if varies & PACK else 1)
 
     def _new_buffer(self, k: int, size: int) -> Buffer:
-        varies = bool(self.varies[k] & _ROW)
+        varies = bool(self.varies[k] & ROW)
         return self.writer.buffer(self.steps[k].dtype, varies, self._copies(k), size)
 
     def _allocate(self, k: int) -> None:
@@ -155,21 +198,30 @@ class Lowering:
             self.carries[k] = self._new_buffer(k, 1)
         if step.op == "reduce":
             self.buffers[k] = self.carries[k] if step.size == 1 else self._new_buffer(k, step.size)
-        if step.op == "concat":
+        if step.op == "concat" or (step.op == "carry" and step.size > 1):
             self.buffers[k] = self._new_buffer(k, step.size)
+        if step.op in ("put", "final") and step.size > 1:  # these are their carry's memory
+            carry = step.args[0] if step.op == "put" else self._carry_of(step)
+            self.buffers[k] = self.buffers[carry]
         for position, i in enumerate(step.args):
             indexed = step.op in ("gather", "matmul", "concat") and self.steps[i].op != "argument"
             indexed = indexed and (position == 0 or step.op == "concat")
-            elsewhere = self._stage(i) != self._stage(k) and not self.floating[i]
+            apart = step.op in _BY_REPEAT or self._stage(i) != self._stage(k)
+            elsewhere = apart and not self.floating[i]
             if (indexed or elsewhere) and self.steps[i].size > 1 and i not in self.buffers:
                 self.buffers[i] = self._new_buffer(i, self.steps[i].size)
                 self.floating[i] = False
 
-    def write(self) -> None:
+    def _carry_of(self, final: Step) -> int:
+        return self.steps[final.args[0]].args[1 + final.attr]
+
+    def write(self, scope: int = OUTSIDE) -> None:
         stages = defaultdict(list)
-        for k, step in enumerate(self.steps):
+        for k in self.members[scope]:
+            if (step := self.steps[k]).op in _BY_REPEAT:
+                continue
             if not self.floating[k]:
-                swept, phase, size = self._stage(k)
+                _, swept, phase, size = self._stage(k)
                 stages[swept, phase, 1 if step.op == "concat" else size].append(k)
             elif step.size == 1 and not self.varies[k] and step.op != "iota":
                 self.writer.hoisting = True
@@ -189,7 +241,8 @@ class Lowering:
             return
         if size == 1:
             for k in members:
-                self.values[k] = self._compute(k)
+                value = self._compute(k)  # which may rebind `values`
+                self.values[k] = value
             return
         for k in members:
             if k in self.carries:  # never used, but it must not be a slow subnormal or poison
@@ -209,11 +262,12 @@ class Lowering:
         """
         steps, ahead = self.steps, set()
         for k, step in enumerate(steps):
-            whole = step.dtype.kind == "u" and self.varies[k] == _ROW and step.op != "lookup"
+            whole = step.dtype.kind == "u" and self.varies[k] == ROW and step.op != "lookup"
             if whole and all(i in ahead or not self.varies[i] for i in step.args):
                 ahead.add(k)
         rest = [step for k, step in enumerate(steps) if self.varies[k] and k not in ahead]
-        simple = self.points == 1 and all(step.size == 1 for step in steps) and not any(self.phase)
+        scalar = all(step.size == 1 or step.op == "count" for step in steps)
+        simple = self.points == 1 and scalar and not any(self.phase)
         waits = any(step.op == "sqrt" for step in rest)
         if simple and waits and all(step.op not in ("row", "store") for step in rest):
             self.ahead = ahead
@@ -351,19 +405,86 @@ class Lowering:
     _on_reduce = _on_scan
 
     def _on_matmul(self, k: int, step: Step) -> list[Value]:
-        writer, (source, table), zero = self.writer, step.args, self._int(0)
+        writer, (source, table, *shift), zero = self.writer, step.args, self._int(0)
+        column = self._index(self._get(shift[0])[0], 1, self.element) if shift else self.element
         total = self._new_buffer(k, 1)
         writer.save(total, zero, [writer.const(0, step.dtype)] * self._copies(k))
         with writer.loop(self.steps[source].size) as j:
-            place = self._index(j, step.size, self.element)
+            place = self._index(j, step.size, column)
             entry = writer.lookup(self._table(table), step.dtype, place, 0)
             pairs = zip(writer.load(self.buffers[source], j), writer.load(total, zero), strict=True)
             writer.save(total, zero, [inline(writer, "muladd", [x, entry, t]) for x, t in pairs])
         return writer.load(total, zero)
 
+    def _on_repeat(self, k: int, step: Step) -> list[Value]:
+        head, carries, following = loop_parts(step)
+        pairs = list(zip(carries, following, strict=True))
+        held = [(c, i) for c, i in pairs if self.steps[c].size == 1]  # in registers
+        stored = [(c, i) for c, i in pairs if self.steps[c].size > 1]
+        before = dict(self.values)
+        for i in sorted({i for j in self.members[k] for i in self.steps[j].args}):
+            if (self.scopes[i] == OUTSIDE or self.scopes[i] > k) and self.steps[i].size == 1:
+                self.values[i] = self._get(i)  # once, and not in each pass
+        self._copy([(c, self.steps[c].args[1]) for c, _ in stored])
+
+        def flat(sources: list[tuple[int, int]]) -> list[Value]:
+            return [x for c, i in sources for x in self._spread(self._get(i), self._copies(c))]
+
+        def by_carry(state: list[Value]) -> dict[int, list[Value]]:
+            rest = iter(state)
+            return {c: [next(rest) for _ in range(self._copies(c))] for c, _ in held}
+
+        def one_pass(index: Value, state: list[Value]) -> list[Value]:
+            self.values |= {head: [index], **by_carry(state)}
+            self.write(k)
+            self.in_loop, self.element = {}, self._int(0)
+            result = flat(held)
+            for c, i in stored:
+                if self.steps[i].op == "put":
+                    self._put(c, *self.steps[i].args[1:])
+            self._copy([(c, i) for c, i in stored if self.steps[i].op != "put" and i != c])
+            return result
+
+        start = flat([(c, self.steps[c].args[1]) for c, _ in held])
+        varying = [bool(self.varies[c] & ROW) for c, _ in held for _ in range(self._copies(c))]
+        start = [self.writer.widen(x) if v else x for x, v in zip(start, varying, strict=True)]
+        count = step.attr.passes if step.attr.exact else None
+        passes = Passes(count, 0 if count else self._copies(carries[0]))
+        last = by_carry(self.writer.repeat(start, passes, one_pass))
+        self.values, self.in_loop, self.element = before, {}, self._int(0)
+        for j in self.finals[k]:
+            if self.steps[j].size == 1:
+                self.values[j] = last[self._carry_of(self.steps[j])]
+        return []
+
+    def _copy(self, pairs: list[tuple[int, int]]) -> None:
+        """Give carried vectors their new values, all at once since one may be another's."""
+        for size in sorted({self.steps[c].size for c, _ in pairs}):
+            self.in_loop = {}
+            with self.writer.loop(size) as self.element:
+                new = [(c, self._get(i)) for c, i in pairs if self.steps[c].size == size]
+                for c, value in new:
+                    spread = self._spread(value, self._copies(c))
+                    self.writer.save(self.buffers[c], self.element, spread)
+        self.in_loop, self.element = {}, self._int(0)
+
+    def _put(self, carry: int, slot: int, source: int) -> None:
+        size, (at,) = self.steps[source].size, self._get(slot)
+        with self.writer.loop(size) if size > 1 else nullcontext(self.element) as self.element:
+            value = self._spread(self._get(source), self._copies(carry))
+            self.writer.save(self.buffers[carry], self._index(at, size, self.element), value)
+        self.in_loop, self.element = {}, self._int(0)
+
+    def _on_count(self, k: int, step: Step) -> list[Value]:
+        indices, *weights = (self._samples(i) for i in step.args)
+        for j in self.outputs[k]:
+            first = self._index(self.point, self.bins[-1], self._int(self.bins[j]))
+            self.writer.count(first, step.size, indices, weights[0] if weights else [])
+        return []
+
     def _on_sum(self, k: int, step: Step) -> list[Value]:
-        starts, terms = slots(self.code), [self._samples(i) for i in step.args]
-        for start in (starts[j] for j, i in enumerate(self.code.outputs) if i == k):
+        starts, terms = self.slots, [self._samples(i) for i in step.args]
+        for start in (starts[j] for j in self.outputs[k]):
             place = self._index(self.element, 1, self._int(start))
             self.writer.sum(self._index(self.point, starts[-1], place), step.dtype, terms)
         return []
@@ -374,6 +495,6 @@ class Lowering:
 
     def _on_store(self, k: int, step: Step) -> list[Value]:
         element = self._index(self.point, step.size, self.element)
-        for output in (j for j, i in enumerate(self.code.outputs) if i == k):
+        for output in self.outputs[k]:
             self.writer.store(output, element, self._samples(step.args[0]))
         return []

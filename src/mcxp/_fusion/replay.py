@@ -11,20 +11,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial, reduce
-from operator import add, attrgetter, mul
-from typing import Any
+from operator import add, attrgetter, mul, or_
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .expand import expand
-from .graph import Array, Code, DType, Program, Step, const_value
+from .graph import OUTSIDE, Array, Code, DType, Program, Step, const_value, loop_parts
+from .halting import is_halted
 from .ops import OPS
 
 _REDUCTIONS = {
     "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min",
     "bitwise_or": "any", "bitwise_and": "all",
 }  # fmt: skip
-_WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "store")
+_WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "count", "store")
 _name = cache(attrgetter("name"))  # a dtype works out its name anew each time
 
 
@@ -41,24 +42,41 @@ def host_special(name: str) -> Callable[..., Array]:
     return getattr(scipy.special, name)
 
 
+class _Plan(NamedTuple):
+    code: Code  # in replayable operations
+    members: dict[int, list[int]]  # the steps of each scope
+    spent: list[list[int]]  # the values that each step is the last to use
+
+
+#: A loop's state: the number of passes made, and a value for each carry.
+State = tuple[Array, list[list[Array]]]
+
+
 @lru_cache(maxsize=64)
-def _plan(code: Code) -> tuple[Code, list[list[int]]]:
-    """The code in replayable operations, and the values that each step is the last to use."""
+def _plan(code: Code) -> _Plan:
     code = expand(code, "replay")
-    last = {arg: k for k, step in enumerate(code.steps) for arg in step.args}
+    scopes, last = code.scopes, dict[int, int]()
+    members: dict[int, list[int]] = {k: [] for k in (OUTSIDE, *code.loops)}
+    for k, step in enumerate(code.steps):
+        if step.op not in ("loop", "carry"):
+            members[scopes[k]].append(k)
+        for i in step.args:
+            user = k  # a loop needs the values from outside it until it ends
+            while scopes[i] not in (scopes[user], user):
+                user = scopes[user]
+            last[i] = max(user, last.get(i, 0))
     spent: list[list[int]] = [[] for _ in code.steps]
-    for value, k in last.items():
-        if value not in code.outputs:
-            spent[k].append(value)
-    return code, spent
+    for value in last.keys() - code.outputs:
+        spent[last[value]].append(value)
+    return _Plan(code, members, spent)
 
 
 def peak_elements(code: Code) -> int:
     """The most elements for one sample and point that a replay holds at once."""
-    code, spent = _plan(code)
+    code, _, spent = _plan(code)
     held = peak = 0
     for step, freed in zip(code.steps, spent, strict=True):
-        held += step.size
+        held += step.size if step.op != "count" else 1
         peak = max(peak, held)
         held -= sum(code.steps[i].size for i in freed)
     return peak
@@ -80,19 +98,83 @@ class Replay:
     special: Callable[[str], Callable[..., Array]] = host_special
 
     def run(self, code: Code) -> list[Array]:
-        code, spent = _plan(code)
-        values: list[Any] = []
-        for step, freed in zip(code.steps, spent, strict=True):
+        plan = _plan(code)
+        values: list[Any] = [None] * len(plan.code.steps)
+        self._run_scope(plan, OUTSIDE, values)
+        return [values[i][0] for i in plan.code.outputs]
+
+    def _run_scope(self, plan: _Plan, scope: int, values: list[Any]) -> None:
+        for k in plan.members[scope]:
+            step = plan.code.steps[k]
             args = [values[i] for i in step.args]
-            if step.op in _WHOLE_ROW:
-                values.append(getattr(self, f"_{step.op}")(step, *args))
+            if step.op == "repeat":
+                values[k] = self._repeat(plan, k, values)
+            elif step.op == "final":
+                values[k] = args[0][step.attr]
+            elif step.op in _WHOLE_ROW:
+                values[k] = getattr(self, f"_{step.op}")(step, *args)
             else:
                 do = self._function(step.op) if step.op in OPS else None
                 do = do or partial(getattr(self, f"_{step.op}"), step)
-                values.append([do(*each) for each in _samples(args)])
-            for i in freed:
+                values[k] = [do(*each) for each in _samples(args)]
+            for i in plan.spent[k]:
                 values[i] = None
-        return [values[i][0] for i in code.outputs]
+
+    def _repeat(self, plan: _Plan, k: int, values: list[Any]) -> list[list[Array]]:
+        code, xp = plan.code, self.xp
+        loop, (head, carries, following) = code.steps[k].attr, loop_parts(code.steps[k])
+
+        def state_from(sources: Sequence[int]) -> list[list[Array]]:
+            pairs = zip(carries, sources, strict=True)
+            return [self._carried(values[i], code.steps[c].size, code.varies[c]) for c, i in pairs]
+
+        def going(state: State) -> Array:
+            index, carried = state
+            if loop.exact:
+                return index < loop.passes
+            return reduce(or_, map(xp.any, carried[0])) & ~self._halted(index)
+
+        def one_pass(state: State) -> State:
+            index, carried = state
+            values[head] = [self._along(0, index)]
+            for c, value in zip(carries, carried, strict=True):
+                values[c] = value
+            self._run_scope(plan, k, values)
+            return index + 1, state_from(following)
+
+        start = state_from([code.steps[c].args[1] for c in carries])
+        return self._while(going, one_pass, (xp.zeros((), dtype=xp.int64), start))[1]
+
+    # What a compiler of array code overrides
+
+    def _while(
+        self, going: Callable[[State], Array], one_pass: Callable[[State], State], state: State
+    ) -> State:
+        while going(state):
+            state = one_pass(state)
+        return state
+
+    def _carried(self, value: list[Array], size: int, varies: int) -> list[Array]:
+        """`value` as a loop carries it. `varies` has what it may come to change with."""
+        return [self.xp.broadcast_to(x, (x.shape[0], size, *x.shape[2:])) for x in value]
+
+    def _halted(self, passes: Array) -> Array:
+        return self.xp.asarray(is_halted(int(self.integers[-1])))
+
+    def _put(self, step: Step, x: Array, slot: Array, value: Array) -> Array:
+        size, places = value.shape[1], self._range(1, step.size)
+        return self.xp.where(places // size == slot, self._gather(step, value, places % size), x)
+
+    def _tally(self, places: Array, weights: Array, length: int) -> Array:
+        """The sum of the weights at each place below `length`. The standard has no scatter."""
+        xp = self.xp
+        order = xp.argsort(places, stable=False)
+        running = xp.cumulative_sum(xp.take(weights, order), include_initial=True)
+        edges = xp.searchsorted(xp.take(places, order), xp.arange(length + 1, dtype=xp.int64))
+        before = xp.take(running, edges)
+        return before[1:] - before[:-1]
+
+    # Operations
 
     def _function(self, op: str) -> Callable[..., Array]:
         how: Any = OPS[op].replay
@@ -181,7 +263,9 @@ class Replay:
                 running = self.xp.concat([running[:, :, :gap, ...], later], axis=2)
         return self.xp.reshape(running, x.shape)
 
-    def _matmul(self, step: Step, x: Array, table: Array) -> Array:
+    def _matmul(self, step: Step, x: Array, table: Array, start: Array = None) -> Array:
+        if start is not None:  # the table holds several matrices
+            table = self._lookup(step, table, start + self._range(1, x.shape[1] * step.size))
         matrix = self.xp.reshape(table, (x.shape[1], step.size)).T
         product = matrix @ self.xp.reshape(x, (*x.shape[:2], -1))
         return self.xp.reshape(product, (x.shape[0], step.size, *x.shape[2:]))
@@ -202,6 +286,19 @@ class Replay:
         column = self.xp.astype(self._range(1, step.size), indices[0].dtype)
         entries = [self._lookup(step, table[0], i * step.size + column) for i in indices]
         return self._sum(step, entries)
+
+    def _count(self, step: Step, *operands: list[Array]) -> list[Array]:
+        """(job, point, bin)"""
+        xp, jobs = self.xp, self.jobs.shape[0]
+        length = jobs * self.points * step.size
+        first = (self._range(2, jobs) * self.points + self._range(0, self.points)) * step.size
+        totals = []
+        for index, *weight in _samples(operands, self.pack):
+            places = xp.where((index >= 0) & (index < step.size), first + index, length)
+            pair = (places, weight[0] if weight else xp.ones_like(index))
+            places, weights = (xp.reshape(self._everywhere(x), (-1,)) for x in pair)
+            totals.append(self._tally(places, weights, length))
+        return [xp.reshape(xp.astype(reduce(add, totals), xp.float64), (jobs, self.points, -1))]
 
     def _store(self, step: Step, value: list[Array]) -> list[Array]:
         """(point and element, job, sample)"""
