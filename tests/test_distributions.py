@@ -218,7 +218,7 @@ def test_distributions_are_values():
         (lambda: mcxp.MultivariateNormal([0, 0], [[1, 0.5], [0, 1]]), "symmetric"),
         (lambda: mcxp.FromScipy(stats.gamma(-1)), "rejects"),
         (lambda: mcxp.FromScipy(stats.gamma), "parameters set"),
-        (lambda: mcxp.sample({"x": stats.multivariate_normal([0, 0])}, 5), "univariate"),
+        (lambda: mcxp.sample({"x": stats.wishart(3, 1)}, 5), "univariate"),
     ],
 )
 def test_bad_parameters(make, message):

@@ -13,15 +13,26 @@ from ._estimators.plan import Plan, plan
 from ._estimators.sample_size import sample_size
 from ._estimators.simulate import sample, simulate
 from ._random.distributions import (
+    PERT,
     Bernoulli,
+    Beta,
+    Binomial,
     Choice,
+    Compound,
     Exponential,
     FromScipy,
+    Gamma,
     LogNormal,
     MultivariateNormal,
     Normal,
+    Permutation,
+    Poisson,
+    Process,
+    StudentT,
     Triangular,
     Uniform,
+    Weibull,
+    correlated,
 )
 from ._run.checkpoint import CheckpointError
 from ._run.progress import Interrupted
@@ -31,11 +42,12 @@ from ._stats.result import ConfidenceInterval
 __version__ = "0.1.0"
 
 __all__ = [
-    "BackendError", "Bernoulli", "BootstrapResult", "CheckpointError", "Choice",
-    "ConfidenceInterval", "ConvergenceWarning", "DegenerateDataWarning", "Estimate", "Exponential",
-    "FromScipy", "Interrupted", "LogNormal", "McxpWarning", "ModelError", "MultivariateNormal",
-    "Normal", "Plan", "Triangular", "Uniform", "backends", "bootstrap", "integrate", "pi", "plan",
-    "sample", "sample_size", "simulate", "use_backend",
+    "PERT", "BackendError", "Bernoulli", "Beta", "Binomial", "BootstrapResult", "CheckpointError",
+    "Choice", "Compound", "ConfidenceInterval", "ConvergenceWarning", "DegenerateDataWarning",
+    "Estimate", "Exponential", "FromScipy", "Gamma", "Interrupted", "LogNormal", "McxpWarning",
+    "ModelError", "MultivariateNormal", "Normal", "Permutation", "Plan", "Poisson", "Process",
+    "StudentT", "Triangular", "Uniform", "Weibull", "backends", "bootstrap", "correlated",
+    "integrate", "pi", "plan", "sample", "sample_size", "simulate", "use_backend",
 ]  # fmt: skip
 _SUBMODULES = ("plot", "scipy", "statistics")
 

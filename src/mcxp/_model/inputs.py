@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from .. import _checks as check
 from .._fusion import Array, Traced
 from .._random.base import Distribution
-from .._random.distributions import FromScipy, is_scipy
-from .._random.stream import Stream, check_apart
+from .._random.distributions import as_distribution
+from .._random.distributions.copula import Correlated
+from .._random.named import check_names, draw_all
+from .._random.scope import Guard, Scope, names_in
+from .._random.stream import Stream, check_apart, kept_apart
+
+__all__ = ["Draws", "Guard", "Inputs", "Key", "nested"]
 
 #: An input's name or, if it arrives as a dict, its name and one of that dict's keys.
 Key: TypeAlias = str | tuple[str, str]
-
-
-class Guard(NamedTuple):
-    """``violated`` holds on a sample that cannot be drawn, and ``problem`` then says why.
-
-    It is given that sample's values of ``shown``.
-    """
-
-    violated: Traced
-    shown: tuple[Traced, ...]
-    problem: Callable[..., str]
 
 
 class Draws(NamedTuple):
@@ -45,6 +39,8 @@ class Inputs:
     dependent: bool = False
     #: Whether the draws differ between the points of the sweep.
     swept: bool = False
+    #: The inputs, constants and sweep keys that other inputs name. A model may leave them.
+    used: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, inputs: Any, sweep: Mapping[str, list[Any]]) -> Inputs:
@@ -53,7 +49,9 @@ class Inputs:
                 f"inputs={check.show(inputs)} must map names to distributions, "
                 "such as {'x': mcxp.Normal(0, 1)}"
             )
-        found = {name: _distribution(name, value) for name, value in inputs.items()}
+        found = {
+            name: as_distribution(f"inputs[{name!r}]", value) for name, value in inputs.items()
+        }
         random = {name: d for name, d in found.items() if d is not None}
         if not random:
             raise ValueError(
@@ -64,21 +62,31 @@ class Inputs:
             raise ValueError(f"{both[0]!r} is both a distribution and in the sweep; remove one")
         check_apart({name: math.prod(d.shape) for name, d in random.items()})
         constants = {k: x for k, x in inputs.items() if k not in random and k not in sweep}
-        return cls(random, constants)
+        check_names(random, [*inputs, *(key for key in sweep if key not in inputs)])
+        used = frozenset(names_in(d.needs() for d in random.values())) & {*inputs, *sweep}
+        dependent = any(d.waits or d.composite for d in random.values())
+        result = cls(random, constants, dependent, bool(used & sweep.keys()), used)
+        if not dependent:
+            return result
+        with kept_apart():  # a first drawing finds the faults, and the shapes
+            first = {key: values[0] for key, values in sweep.items()}
+            drawn = nested(result.draw(Stream(0, ""), first).values)
+        return replace(result, random={k: _sized(d, drawn[k]) for k, d in random.items()})
 
     @property
-    def used(self) -> frozenset[str]:
-        """The inputs, constants and sweep keys that other inputs name. A model may leave them."""
-        return frozenset()
+    def linked(self) -> frozenset[str]:
+        """The random inputs that are not independent of all the others."""
+        pairs = [(k, j) for k, d in self.random.items() for j in d.needs() if j in self.random]
+        joined = (k for k, d in self.random.items() if isinstance(d, Correlated))
+        return frozenset(joined).union(*pairs)
 
     def draw(self, stream: Stream, point: Mapping[str, Any]) -> Draws:
         """The draws on a sampler's `stream`, where the sweep has the values `point`."""
-        return Draws(
-            {
-                name: d.draw(stream.named(name).with_shape(d.shape))
-                for name, d in self.random.items()
-            }
-        )
+        scope = Scope(self.constants | dict(point))
+        values: dict[Key, Traced] = {}
+        for name, x in draw_all(self.random, scope, stream).items():
+            values |= {(name, k): y for k, y in x.items()} if isinstance(x, dict) else {name: x}
+        return Draws(values, tuple(scope.guards))
 
 
 def nested(values: Mapping[Key, Array]) -> dict[str, Any]:
@@ -92,21 +100,8 @@ def nested(values: Mapping[Key, Array]) -> dict[str, Any]:
     return result
 
 
-def _distribution(name: str, value: Any) -> Distribution | None:
-    """None for a constant."""
-    if isinstance(value, Distribution):
-        return value
-    if is_scipy(value):
-        return FromScipy(value)
-    if isinstance(value, type) and issubclass(value, Distribution):
-        raise TypeError(
-            f"inputs[{name!r}] is the class {value.__name__}; call it with its parameters"
-        )
-    if isinstance(value, list | tuple) and any(
-        isinstance(x, Distribution) or is_scipy(x) for x in value
-    ):
-        raise TypeError(
-            f"inputs[{name!r}] is a list of distributions; give each its own name, "
-            "or give one distribution arrays of parameters"
-        )
-    return None
+def _sized(distribution: Distribution, drawn: Any) -> Distribution:
+    """With the shape that it turned out to have. That of a dict counts all its values."""
+    fields = drawn.values() if isinstance(drawn, dict) else ()
+    shape = (sum(math.prod(x.dims) for x in fields),) if fields else drawn.dims
+    return distribution.reshaped(shape)

@@ -2,15 +2,22 @@
 
 The key is the seed. The counter's words are: the block's position (two words), the replicate or
 resample, and the hash of the input's name plus the element's index.
+
+Inside loops the key is the seed plus an odd multiple of the pass's number, and in nested loops that
+number has a digit for each loop. Distinct passes thus have distinct keys, and distinct draws of one
+pass have distinct names, so no two draws of a run share a key and a counter.
 """
 
 from __future__ import annotations
 
 import hashlib
 import itertools
+import math
 import numbers
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +30,8 @@ from .philox import philox
 
 #: The words of a job's record: its samples, its first row, and its replicate or resample.
 COUNT, FIRST_ROW, REPLICATE = range(3)
+_KEY_STEP = 0xD134_2543_DE82_EF95  # odd, and no small multiple of it is near zero
+_claimed: ContextVar[dict[str, int] | None] = ContextVar("claimed", default=None)
 
 
 def seed_from(rng: Any) -> int:
@@ -51,6 +60,18 @@ def check_apart(sizes: Mapping[str, int]) -> None:
     for a, b in itertools.pairwise([*(names := sorted(sizes, key=stream_of)), *names[:1]]):
         if a != b and (stream_of(b) - stream_of(a)) % 2**32 < sizes[a]:
             raise ValueError(f"inputs {a!r} and {b!r} would share random numbers; rename either")
+
+
+@contextmanager
+def kept_apart() -> Iterator[None]:
+    """Apply `check_apart` to all the streams that are read inside the block."""
+    sizes: dict[str, int] = {}
+    token = _claimed.set(sizes)
+    try:
+        yield
+    finally:
+        _claimed.reset(token)
+    check_apart(sizes)
 
 
 def pack_for(dtype: DType) -> int:
@@ -86,12 +107,25 @@ class Stream:
     def with_shape(self, shape: tuple[int, ...]) -> Stream:
         return replace(self, shape=shape)
 
+    def part(self, role: str) -> Stream:
+        """Another stream for the same input."""
+        return self.named(f"{self.name}/{role}")
+
+    def in_pass(self, number: Array, most: int) -> InPass:
+        """The pseudo-random stream for pass `number` of a loop that makes at most `most`."""
+        return InPass(self.seed, self.name, self.shape, self.dtype, number.astype(U64), most)
+
+    def _key(self) -> Array:
+        return kernel.parameter("key", self.seed, U64)
+
     def words(self, blocks: int = 1) -> list[Array]:
         """Four words from each of the row's blocks."""
+        if (claimed := _claimed.get()) is not None:
+            claimed[self.name] = math.prod(self.shape)
         stream = kernel.parameter("stream", stream_of(self.name), U64)
         if self.shape:
             stream = stream + kernel.elements(self.shape).astype(U64)
-        row, key = kernel.job(FIRST_ROW) + kernel.row(), kernel.parameter("key", self.seed, U64)
+        row, key = kernel.job(FIRST_ROW) + kernel.row(), self._key()
         positions = [row] if blocks == 1 else [(row << 1) | k for k in range(blocks)]
         return [w for at in positions for w in philox(at, kernel.job(REPLICATE), stream, key)]
 
@@ -119,3 +153,26 @@ class Stream:
         """The float64 uniform, whatever the run's dtype."""
         precise = replace(self, dtype=F64)
         return kernel.pack(precise.uniforms(self.words(pack_for(self.dtype) // 2)))
+
+
+@dataclass(frozen=True)
+class InPass(Stream):
+    """A stream in one of the `passes` that the loops around it can make in all."""
+
+    number: Array = None
+    passes: int = 1
+
+    def _key(self) -> Array:
+        return super()._key() + self.number * kernel.literal(_KEY_STEP, U64)
+
+    def plain(self) -> Stream:
+        return self
+
+    def in_pass(self, number: Array, most: int) -> InPass:
+        if self.passes * most > 2**64:
+            raise ValueError(
+                f"the nested loops of {self.name!r} could make {self.passes * most:.3g} passes, "
+                "past the limit of 2**64; lower steps, or nest fewer"
+            )
+        digits = self.number * kernel.parameter("passes", most, U64) + number.astype(U64)
+        return replace(self, number=digits, passes=self.passes * most)

@@ -13,7 +13,14 @@ from .base import Distribution
 from .stream import Stream
 
 
+class _NeedsMore(Exception):
+    """A distribution asked for a second stream."""
+
+
 class _GivenWords(Stream):
+    def named(self, name: str) -> Stream:
+        raise _NeedsMore
+
     def words(self, blocks: int = 1) -> list[Array]:
         size = math.prod(self.shape)
         return [
@@ -27,7 +34,10 @@ def trial_draws(name: str, distribution: Distribution, dtype: DType, rows: int) 
 
     A distribution that takes more than its words from the stream has none.
     """
-    draw = distribution.draw(_GivenWords(0, name, distribution.shape, dtype))
+    try:
+        draw = distribution.draw(_GivenWords(0, name, distribution.shape, dtype))
+    except _NeedsMore:
+        return None
     if not isinstance(draw, Traced):
         return None
     code, values = freeze([draw.node])

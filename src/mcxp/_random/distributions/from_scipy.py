@@ -6,39 +6,35 @@ import hashlib
 import math
 import warnings
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
-from functools import lru_cache
-from types import SimpleNamespace
+from collections.abc import Callable, Hashable
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ... import _checks as check
 from ..._fusion import I64, Array
-from ..base import Distribution, Shape, checked_shape
+from ..base import Distribution, Shape, checked_shape, refuse_masked
+from ..scope import is_reference, spelled
 from ..stream import Stream
-from .inverse_cdf import InverseCDF, Pieces, atoms, cubics
+from .inverse_cdf import InverseCDF, Pieces, atoms
+from .multivariate import multivariate_of
+from .scipy_tables import Functions, tabulate
 
-_EXACT_ATOMS, _BINS_PER_OCTAVE, _MAX_ELEMENTS = 2**16, 2**12, 1024
-_by_object: weakref.WeakKeyDictionary[Any, _Table] = weakref.WeakKeyDictionary()
-
-
-class _Functions(NamedTuple):
-    """What is needed of one scalar distribution."""
-
-    ppf: Callable[[Array], Array]
-    isf: Callable[[Array], Array]
-    pmf: Callable[[Array], Array] | None
-    mean: Callable[[], Array]
-    low: float
-    high: float
+_MAX_ELEMENTS = 1024
+_SLOW_QUANTILES = ("norminvgauss", "ksone")
+_SLOW_CDFS = ("levy_stable", "studentized_range", "geninvgauss", "genhyperbolic", "norminvgauss")
+_MARKS = np.array([-0.4321, -0.1234, -1.2e-3, -1.2e-6, 1.2e-6, 1.2e-3, 0.1234, 0.4321])
+_by_object: weakref.WeakKeyDictionary[Any, tuple[_Table, bytes]] = weakref.WeakKeyDictionary()
 
 
 class _Table(NamedTuple):
     inverse: InverseCDF
     discrete: bool
     whole: bool
-    digest: str  # of some quantiles, rounded, so that it is the same on any machine
+    digest: str  # of the table itself
+    description: list[Any]  # of the distribution, whatever table is made of it
+    marks: Array  # some draws, at which a change to the distribution shows
 
 
 def is_scipy(value: Any) -> bool:
@@ -47,7 +43,7 @@ def is_scipy(value: Any) -> bool:
 
 
 class FromScipy(Distribution):
-    """A univariate `scipy.stats` distribution. Inputs need this wrapper only for `shape`.
+    """A `scipy.stats` distribution. Inputs need this wrapper only for `shape`.
 
     Examples
     --------
@@ -59,11 +55,21 @@ class FromScipy(Distribution):
     _label: str
     _table: _Table
 
+    def __new__(cls, distribution: Any = None, *, shape: Shape = None) -> Any:
+        return multivariate_of(distribution, shape) or super().__new__(cls)
+
     def __init__(self, distribution: Any, *, shape: Shape = None) -> None:
         if hasattr(distribution, "freeze") and not distribution.shapes:
             distribution = distribution.freeze()
         family: Any = getattr(distribution, "dist", None)
         if hasattr(family, "ppf"):
+            for value in (*distribution.args, *distribution.kwds.values()):
+                refuse_masked(f"a parameter of {family.name}", value)
+                if is_reference(value):
+                    raise TypeError(
+                        f"a parameter of scipy.stats.{family.name} is {spelled(value)}, but only "
+                        "mcxp's own families, such as mcxp.Gamma, can refer to other inputs"
+                    )
             given = [
                 *map(str, distribution.args),
                 *(f"{k}={v}" for k, v in distribution.kwds.items()),
@@ -74,16 +80,23 @@ class FromScipy(Distribution):
         else:
             raise TypeError(
                 f"{type(distribution).__name__} is not a univariate distribution with its "
-                "parameters set; give one such as scipy.stats.gamma(2.0), or "
-                "mcxp.MultivariateNormal"
+                "parameters set; give one such as scipy.stats.gamma(2.0), or a "
+                "multivariate_normal, multivariate_t or dirichlet"
             )
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             self._require(~np.isnan(distribution.support()), "SciPy rejects these parameters")
-            table = _cached_table(distribution)
+            try:
+                table = _cached_table(distribution)
+            except ValueError as error:
+                raise ValueError(f"{self!r} cannot be drawn from: {error}") from None
         self._set(_table=table, shape=checked_shape(shape, table.inverse.shape))
 
     def description(self) -> list[Any]:
-        return ["FromScipy", str(self.shape), self._table.digest]
+        return ["FromScipy", str(self.shape), *self._table.description]
+
+    @cached_property
+    def identity(self) -> Hashable:
+        return self.shape, self._table.digest
 
     def __repr__(self) -> str:
         return self._label
@@ -96,149 +109,176 @@ class FromScipy(Distribution):
         return x.op("whole", dtype=I64) if table.whole else x.astype(stream.dtype)
 
 
-def _cached_table(distribution: Any) -> _Table:
+def as_distribution(what: str, value: Any) -> Distribution | None:
+    """A user's value as one of ours, or None for a constant."""
+    if isinstance(value, Distribution):
+        return value
+    if is_scipy(value):
+        return FromScipy(value)
+    if isinstance(value, type) and issubclass(value, Distribution):
+        raise TypeError(f"{what} is the class {value.__name__}; call it with its parameters")
+    if isinstance(value, list | tuple) and any(
+        isinstance(x, Distribution) or is_scipy(x) for x in value
+    ):
+        raise TypeError(
+            f"{what} is a list of distributions; give each its own name, "
+            "or give one distribution arrays of parameters"
+        )
+    if isinstance(value, dict) and any(isinstance(x, Distribution) for x in value.values()):
+        raise TypeError(f"{what} is a dict of distributions; join it to the others with |")
+    return None
+
+
+def required_distribution(what: str, value: Any) -> Distribution:
+    if (distribution := as_distribution(what, value)) is None:
+        raise TypeError(
+            f"{what}={check.show(value)} must be a distribution, such as mcxp.Normal(0, 1)"
+        )
+    return distribution
+
+
+def _named_family(distribution: Any) -> Any:
+    """The family, if it is one of those that `scipy.stats` names."""
     import scipy.stats
 
     family = getattr(distribution, "dist", None)
     named = getattr(scipy.stats, str(getattr(family, "name", None)), None)
-    if type(family) is type(named) and family is not None:
-        with suppress(TypeError):  # arrays of parameters have no hash
-            return _named_table(named, distribution.args, tuple(distribution.kwds.items()))
-    if distribution not in _by_object:
-        _by_object[distribution] = _tabulate(distribution)
-    return _by_object[distribution]
+    return named if family is not None and type(family) is type(named) else None
 
 
-@lru_cache(maxsize=64)
-def _named_table(family: Any, args: tuple[Any, ...], options: tuple[Any, ...]) -> _Table:
-    return _tabulate(family(*args, **dict(options)))
+def _parameters(distribution: Any) -> dict[str, Array]:
+    """A frozen distribution's, by name."""
+    names = [*(distribution.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = dict(zip(names, distribution.args, strict=False)) | distribution.kwds
+    return {name: np.asarray(given[name]) for name in sorted(given)}
+
+
+def _cached_table(distribution: Any) -> _Table:
+    """A table is used again only while the distribution is as it was, since arrays can change."""
+    named = _named_family(distribution)
+    if named is not None and not any(x.ndim for x in _parameters(distribution).values()):
+        pairs = tuple((name, x.item()) for name, x in _parameters(distribution).items())
+        if not hasattr(named, "parameterization"):  # a setting that the parameters do not show
+            return _named_table(named, pairs)
+    table, state = _by_object.get(distribution, (None, b""))
+    if table is None or state != _state(distribution, table.marks):
+        table = _tabulate(distribution)
+        _by_object[distribution] = table, _state(distribution, table.marks)
+    return table
+
+
+@lru_cache(maxsize=256)
+def _named_table(family: Any, parameters: tuple[tuple[str, Any], ...]) -> _Table:
+    return _tabulate(family(**dict(parameters)))
+
+
+def _state(distribution: Any, marks: Array) -> bytes:
+    family = getattr(distribution, "dist", None)
+    parts = list(_parameters(distribution).values()) if family is not None else []
+    if hasattr(family, "xk"):
+        parts += [family.xk, family.pk]
+    elif _named_family(distribution) is None:
+        shape = np.shape(distribution.support()[0])
+        for index, x in zip(np.ndindex(shape), marks, strict=True):
+            f = _functions(distribution, shape, index)
+            parts += [f.low, f.high, f.cdf(x) if f.has_cdf else [f.density(y) for y in x]]
+    return b"".join(np.asarray(x, float).tobytes() for x in parts)
 
 
 def _tabulate(distribution: Any) -> _Table:
     shape = np.shape(distribution.support()[0])
     if math.prod(shape) > _MAX_ELEMENTS:
         raise ValueError(
-            f"a scipy.stats distribution has {math.prod(shape):,} sets of parameters, past the "
-            f"limit of {_MAX_ELEMENTS:,}; give it scalar ones and use mcxp.FromScipy(..., shape=)"
+            f"it has {math.prod(shape):,} sets of parameters, past the limit of "
+            f"{_MAX_ELEMENTS:,}; give it scalar ones and use mcxp.FromScipy(..., shape=)"
         )
-    family: Any = getattr(distribution, "dist", None)
-    discrete, elements = False, []
-    for index in np.ndindex(shape):
-        functions = _functions(distribution, shape, index)
-        discrete = functions.pmf is not None
-        if hasattr(family, "xk"):
-            elements.append(atoms(family.xk + (functions.low - family.xk[0]), family.pk))
-        else:
-            elements.append(_lattice(functions) if discrete else _continuous(functions))
+    each = [_functions(distribution, shape, index) for index in np.ndindex(shape)]
+    elements = [
+        _listed(distribution, f, shape, index) or tabulate(f)
+        for f, index in zip(each, np.ndindex(shape), strict=True)
+    ]
+    discrete = each[0].discrete
     whole = discrete and not any(
         (p.coefficients[:, 0] % 1).any() or max(-p.low, p.high) >= 2**51 for p in elements
     )
-    probes = np.array([-0.4321, -0.1234, -1.2e-3, -1.2e-6, 1.2e-6, 1.2e-3, 0.1234, 0.4321])
-    places = [(p, np.searchsorted(p.starts, probes) - 1) for p in elements]
-    text = [f"{x:.8g}" for p, k in places for x in (*p.coefficients[k, 0], *p.starts[k])]
-    return _Table(
-        InverseCDF(elements, shape), discrete, whole, hashlib.sha256(str(text).encode()).hexdigest()
-    )
+    marks = np.array([p.at(_MARKS) for p in elements])
+    digest = hashlib.sha256(b"".join(x.tobytes() for p in elements for x in p[:2])).hexdigest()
+    description = _description(distribution, each)
+    marks = np.floor(marks) if whole else marks
+    return _Table(InverseCDF(elements, shape), discrete, whole, digest, description, marks)
 
 
-def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]) -> _Functions:
+def _description(distribution: Any, each: list[Functions]) -> list[Any]:
+    family = getattr(distribution, "dist", None)
+    given = [] if family is None else [x for y in _parameters(distribution).items() for x in y]
+    if _named_family(distribution) is not None:
+        return [family.name, *given]
+    if hasattr(family, "xk"):
+        return [*given, family.xk.copy(), family.pk.copy()]
+    # Its values at fixed places of every size, rounded so that they are the same on any machine.
+    reach = np.unique(np.append(np.arange(200), np.rint(np.geomspace(200, 1e15, 300))))
+    reach = reach if each[0].discrete else np.geomspace(1e-9, 1e15, 500)
+    values = []
+    for f in each:
+        x = np.concatenate([-reach, reach])[:: 1 if f.has_cdf else 5]
+        x = x[(x >= f.low) & (x <= f.high)]
+        values += [f.low, f.high, *(f.cdf(x) if f.has_cdf else map(_quietly(f.density), x))]
+    return [*given, " ".join(f"{round(float(x), 9):.6g}" for x in values)]
+
+
+def _quietly(density: Callable[[float], Any]) -> Callable[[float], float]:
+    def value(x: float) -> float:
+        try:
+            return density(x)
+        except ArithmeticError:  # far from its mass, a formula may overflow
+            return 0.0
+
+    return value
+
+
+def _listed(
+    distribution: Any, f: Functions, shape: tuple[int, ...], index: tuple[int, ...]
+) -> Pieces | None:
+    """The table of a distribution whose masses can be listed."""
+    family: Any = getattr(distribution, "dist", None)
+    if hasattr(family, "xk"):
+        return atoms(family.xk + (f.low - family.xk[0]), family.pk)
+    if getattr(_named_family(distribution), "name", None) == "poisson_binom":
+        # SciPy's own functions take each probability as an argument, and NumPy stops at 64.
+        p, masses = _parameters(distribution)["p"], np.ones(1)
+        for each in np.broadcast_to(p, shape + p.shape[-1:])[index]:
+            masses = np.convolve(masses, [1 - each, each])
+        return atoms(f.low + np.arange(len(masses)), masses)
+    return None
+
+
+def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]) -> Functions:
     from scipy import stats
-    from scipy.stats import sampling
 
-    ends = [float(np.broadcast_to(end, shape)[index]) for end in distribution.support()]
+    low, high = (float(np.broadcast_to(end, shape)[index]) for end in distribution.support())
     if hasattr(distribution, "icdf"):
 
-        def one(function: Any) -> Callable[[Array], Array]:
-            return lambda x: function(np.reshape(x, np.shape(x) + (1,) * len(shape)))[(..., *index)]
+        def one(name: str) -> Callable[[Array], Array]:
+            function = getattr(distribution, name)
+            return lambda x: np.asarray(function(np.reshape(x, np.shape(x) + (1,) * len(shape))))[
+                (..., *index)
+            ]
 
         discrete = any(cls.__name__ == "DiscreteDistribution" for cls in type(distribution).__mro__)
-        pmf = one(distribution.pmf) if discrete else None
-        return _Functions(
-            one(distribution.icdf),
-            one(distribution.iccdf),
-            pmf,
-            lambda: distribution.mean()[index],
-            *ends,
-        )
-    family = distribution.dist
-    if shape:
-        distribution = family(
-            *(np.broadcast_to(x, shape)[index] for x in distribution.args),
-            **{name: np.broadcast_to(x, shape)[index] for name, x in distribution.kwds.items()},
-        )
-    if isinstance(family, stats.rv_discrete):
-        return _Functions(
-            distribution.ppf, distribution.isf, distribution.pmf, distribution.mean, *ends
-        )
-    ppf, isf = distribution.ppf, distribution.isf
-    if type(family)._ppf is stats.rv_continuous._ppf or family.name in _SLOW_QUANTILES:
-        # SciPy would find each quantile by root-finding, often on a numerical integral.
-        if family.name == "vonmises":  # its density repeats, but its draws lie within one turn
-            ends = list(distribution.median() + np.array([-np.pi, np.pi]))
-        density = SimpleNamespace(pdf=lambda x: np.asarray(distribution.pdf(x)).item())
-        with suppress(sampling.UNURANError):
-            ppf = sampling.NumericalInversePolynomial(
-                density, center=float(distribution.median()), domain=ends, u_resolution=1e-11
-            ).ppf
-            isf = lambda q: ppf(np.minimum(1 - q, 1 - 2.0**-53))
-    return _Functions(ppf, isf, None, distribution.mean, *ends)
-
-
-_SLOW_QUANTILES = ("norminvgauss", "ksone")
-
-
-def _continuous(functions: _Functions) -> Pieces:
-    def quantile(w: Array) -> Array:
-        # Far in a tail some of SciPy's functions fail. There, stop at the last value that works.
-        x = np.full(w.shape, np.nan)
-        for floor in (0.0, 1e-15, 1e-14, 1e-13, 1e-12, 1e-11, 1e-10):
-            for side, function in ((w > 0, functions.ppf), (w < 0, functions.isf)):
-                missing = side & ~np.isfinite(x)
-                tails, where = np.unique(np.maximum(abs(w[missing]), floor), return_inverse=True)
-                with suppress(OverflowError):
-                    x[missing] = function(tails)[where] if len(tails) else []
-        if not np.isfinite(x).all():
-            raise ValueError(
-                "a scipy.stats distribution has quantiles that are not finite, at a tail "
-                f"probability of {abs(w[~np.isfinite(x)]).max():.3g}; check its parameters"
-            )
-        return x
-
-    return cubics(quantile, functions.low, functions.high)
-
-
-def _lattice(functions: _Functions) -> Pieces:
-    """Masses outwards from the median: singly at first, then in bins that widen with distance."""
-    assert functions.pmf is not None
-    median = float(functions.ppf(0.5))
-    if math.isnan(median):  # SciPy's search fails for some very large parameters
-        median = float(np.rint(functions.mean()))
-    parts = [(np.array([median]), functions.pmf(np.array([median])), np.ones(1))]
-    ends, total, reach = (
-        {1: functions.high - median, -1: median - functions.low},
-        parts[0][1].sum(),
-        1,
-    )
-    while reach <= min(max(ends.values()), 2**49):
-        width, found = 1 if reach < _EXACT_ATOMS else reach // _BINS_PER_OCTAVE, 0.0
-        for side, end in ends.items():
-            near = np.arange(reach, min(2 * reach, end + 1), width, dtype=float)
-            widths = np.minimum(width, end + 1 - near)
-            first = median + (near if side > 0 else 1 - near - widths)
-            middles = {np.floor, np.ceil} if width > 1 else {np.floor}
-            density = sum(functions.pmf(first + f((widths - 1) / 2)) for f in middles) / len(
-                middles
-            )
-            parts.append((first, widths * np.nan_to_num(density), widths))
-            found += parts[-1][1].sum()
-        total, reach = total + found, 2 * reach
-        if found < 1e-18 and total > 1 - 1e-6:
-            break
-    if not abs(total - 1) < 1e-3:
-        raise ValueError(
-            f"a discrete scipy.stats distribution has {total:.6g} of its mass within 2**50 of its "
-            "median, not all of it; check its parameters"
-        )
-    values, masses, widths = (np.concatenate(column) for column in zip(*parts, strict=True))
-    order = np.argsort(values)
-    return atoms(values[order], masses[order], widths[order])
+        ppf, isf, cdf, sf = map(one, ("icdf", "iccdf", "cdf", "ccdf"))
+        density, mean = one("pmf" if discrete else "pdf"), lambda: distribution.mean()[index]
+        return Functions(ppf, isf, cdf, sf, density, mean, low, high, discrete)
+    family, d = distribution.dist, distribution
+    if shape and family.name != "poisson_binom":
+        d = family(**{k: np.broadcast_to(x, shape)[index] for k, x in _parameters(d).items()})
+    discrete = isinstance(family, stats.rv_discrete)
+    generic, own = stats.rv_discrete if discrete else stats.rv_continuous, type(family)
+    if family.name == "vonmises":  # its density repeats, but its draws lie within one turn
+        low, high = d.median() - np.pi, d.median() + np.pi
+    summed = own._cdf is generic._cdf or family.name in _SLOW_CDFS
+    return Functions(
+        d.ppf, d.isf, d.cdf, d.sf, d.pmf if discrete else d.pdf, d.mean, low, high, discrete,
+        has_ppf=own._ppf is not generic._ppf and family.name not in _SLOW_QUANTILES,
+        has_cdf=not summed,
+        accuracy=1e-6 if _named_family(distribution) is not None else 1e-9,
+    )  # fmt: skip

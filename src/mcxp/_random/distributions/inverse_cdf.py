@@ -8,6 +8,7 @@ gives each cell's first piece, and a binary search of fixed length finds the rig
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,16 @@ class Pieces(NamedTuple):
     low: float = -np.inf
     high: float = np.inf
 
+    def at(self, w: Array) -> Array:
+        """The draws for real values of w."""
+        piece = np.searchsorted(self.starts, w, "right") - 1
+        x = np.polynomial.polynomial.polyval(
+            w - self.starts[piece], self.coefficients[piece].T, tensor=False
+        )
+        return np.clip(x, self.low, self.high)
 
+
+@cache
 def _cell_edges(bits: int) -> tuple[Array, Array]:
     """Each cell's two ends in w, in the order of the cells' numbers."""
     octave, part = np.divmod(np.arange((_OCTAVES << bits) + 1), 1 << bits)
@@ -91,6 +101,27 @@ def cubics(quantile: Callable[[Array], Array], low: float, high: float) -> Piece
     return Pieces(np.concatenate(starts)[order], np.concatenate(coefficients)[order], low, high)
 
 
+def cell_nodes() -> Array:
+    """The four values of w in each cell through which `one_to_a_cell` lays a cubic."""
+    left, right = _cell_edges(_SMOOTH_BITS)
+    return left[:, None] + (right - left)[:, None] * _NODES
+
+
+@cache
+def _cell_fit() -> tuple[Array, Array, Array]:
+    left, right = _cell_edges(_SMOOTH_BITS)
+    fit = np.linalg.inv(np.vander(_NODES, increasing=True)).T
+    return fit, (right - left)[:, None] ** -np.arange(4.0), np.argsort(left)
+
+
+def one_to_a_cell(x: Array) -> Pieces:
+    """A smooth function, from its values at `cell_nodes`."""
+    fit, scale, order = _cell_fit()
+    cubic = (x - x[:, :1]) @ fit * scale
+    cubic[:, 0] = x[:, 0]
+    return Pieces(_cell_edges(_SMOOTH_BITS)[0][order], cubic.take(order, axis=0))
+
+
 @Macro
 def _cell(u: Array, shift: Array, first: Array, upper_first: Array) -> tuple[Array, Array]:
     upper = u > 0.5
@@ -102,18 +133,24 @@ def _cell(u: Array, shift: Array, first: Array, upper_first: Array) -> tuple[Arr
 class InverseCDF:
     """The tables for one distribution, or for one in each element of an input."""
 
-    def __init__(self, elements: Sequence[Pieces], shape: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, elements: Sequence[Pieces], shape: tuple[int, ...] = (), most_unguided: int = 1
+    ) -> None:
         self.shape = shape
         self.low, self.high = (np.reshape([p[k] for p in elements], shape) for k in (2, 3))
         self.terms = max(p.coefficients.shape[1] for p in elements)
         self.bits, self.steps, self.guide = _SMOOTH_BITS, 0, None
         edges = _cell_edges(_SMOOTH_BITS)[0]
-        if len(elements) == 1 and np.array_equal(elements[0].starts, np.sort(edges)):
+        order = _cell_fit()[2]
+        if len(elements) <= most_unguided and all(
+            np.array_equal(p.starts, edges[order]) for p in elements
+        ):
             # One piece to a cell needs no guide, nor the piece's start: expand it about w = 0.
-            self.coefficients = elements[0].coefficients[np.argsort(np.argsort(edges))]
+            self.coefficients = np.empty((len(elements), len(edges), self.terms))
+            self.coefficients[:, order] = [p.coefficients for p in elements]
             for stop in range(3):
                 for power in range(2, stop - 1, -1):
-                    self.coefficients[:, power] -= edges * self.coefficients[:, power + 1]
+                    self.coefficients[..., power] -= edges * self.coefficients[..., power + 1]
             return
         options = [(*self._guides(elements, bits), bits) for bits in (2, 5, 8)]
         self.steps, guides, self.bits = min(options, key=lambda option: option[0])
@@ -142,9 +179,9 @@ class InverseCDF:
         half, first = _OCTAVES << self.bits, -((1023 - _OCTAVES - 1) << self.bits)
         constants = (kernel.literal(k, I64) for k in (52 - self.bits, first, first + half))
         w, piece = _cell(u, *constants)
+        if self.shape:
+            piece = piece + kernel.elements(self.shape) * (2 * half)
         if self.guide is not None:
-            if self.shape:
-                piece = piece + kernel.elements(self.shape) * (2 * half)
             piece, starts = (
                 kernel.lookup(kernel.table(self.guide), piece),
                 kernel.table(self.starts),
@@ -154,4 +191,5 @@ class InverseCDF:
             w = w - kernel.lookup(starts, piece)
         table, row = kernel.table(self.coefficients), piece << (self.terms.bit_length() - 1)
         x = polynomial(w, [kernel.lookup(table, row, k) for k in range(self.terms)])
-        return np.clip(x, self.low, self.high) if self.terms > 1 else x
+        bounded = self.terms > 1 and np.isfinite([self.low, self.high]).any()
+        return np.clip(x, self.low, self.high) if bounded else x
