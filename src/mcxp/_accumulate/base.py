@@ -38,8 +38,10 @@ class Accumulator(Protocol):
     ) -> list[Node]:
         """A kernel's outputs, for the model's flat `values` at a point of the sweep."""
 
-    def summarise(self, n: Host | int, sums: Host, confidence_level: float) -> list[Summary]:
-        """Each result (..., point, element), from the sums of `n` samples."""
+    def summarise(
+        self, n: Host | int, sums: Host, confidence_level: float, copies: int = 1
+    ) -> list[Summary]:
+        """Each result (..., replicate, point, element), from sums of `n` samples in each copy."""
 
     def histogram(self, result: int, sums: Host, shape: tuple[int, ...]) -> Any:
         """The counts behind a result of `shape`, or None if it keeps none."""

@@ -21,7 +21,7 @@ from .._stats.result import plain
 from .._stats.stopping import Tolerance, given_up
 from .methods import sampler_for
 from .options import Options, RunOptions
-from .question import MEANS, answer
+from .question import Question, answer, compared
 from .reporting import estimates, report
 from .running import Call
 from .simulate import NOT_FINITE
@@ -124,6 +124,9 @@ def plan(
     n: float | None = None,
     *,
     sweep: Mapping[str, Iterable[Any]] | None = None,
+    statistic: Callable[..., Any] | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    histogram: bool = False,
     vectorized: bool = True,
     nan_policy: str = "raise",
     dtype: Any = "float64",
@@ -136,7 +139,7 @@ def plan(
 
     Parameters
     ----------
-    model, inputs, n, sweep, vectorized, nan_policy, dtype, **run
+    model, inputs, n, sweep, statistic, baseline, histogram, vectorized, nan_policy, dtype, **run
         As for `simulate`. `keep` and `checkpoint` are not used.
 
     Returns
@@ -151,15 +154,16 @@ def plan(
     (400000000, True)
     """
     options = Options.of(n, run | {"checkpoint": None, "keep": None}, nan_policy, vectorized)
-    checked = Model.of(model, inputs, sweep, vectorized, dtype)
+    checked = compared(Model.of(model, inputs, sweep, vectorized, dtype), baseline, statistic)
     tolerance, limit = options.tolerance, options.limit
 
     call = Call.of(checked, replace(options, tolerance=None), NOT_FINITE)
-    points = sampler_for(call, MEANS)
+    question = Question.of(call, statistic, histogram)
+    points = sampler_for(call, question)
     rule = _Pilot(tolerance) if tolerance else None
     deadline = time.perf_counter() + (options.max_time or (_PILOT_SECONDS if rule else 1.0))
     state = answer(
-        call, points, MEANS, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
+        call, points, question, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
     )
     ended, used = state.ended, state.tally.n
     if ended == "interrupted":

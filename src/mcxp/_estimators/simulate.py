@@ -1,4 +1,4 @@
-"""The mean of a user's model, and its draws."""
+"""A user's model, run or sampled."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._random.samplers import Independent
 from .._random.stream import seed_from
 from .methods import sampler_for
 from .options import Options, RunOptions
-from .question import MEANS, answer
+from .question import Question, answer, compared
 from .reporting import report
 from .running import Call
 
@@ -30,12 +30,15 @@ def simulate(
     n: float | None = None,
     *,
     sweep: Mapping[str, Iterable[Any]] | None = None,
+    statistic: Callable[..., Any] | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    histogram: bool = False,
     vectorized: bool = True,
     nan_policy: str = "raise",
     dtype: Any = "float64",
     **run: Unpack[RunOptions],
 ) -> Any:
-    """Estimate the mean of a model's output, or the probability of a Boolean one.
+    """Estimate the mean of a model's output, a probability, or any statistic of its outputs.
 
     Parameters
     ----------
@@ -48,12 +51,21 @@ def simulate(
         The number of samples. Give this or a tolerance; with neither, it is 10**6.
     sweep : dict, optional
         Values for further inputs. Every combination is run, on the same draws.
+    statistic : callable, optional
+        Estimate this in place of the mean. It gets all n outputs, or those of a dict by name, and
+        is made of NumPy's means, variances, covariances, quantiles and selections.
+    baseline : dict, optional
+        A point of the sweep, whose result is subtracted from each point's.
+    histogram : bool
+        Count all the outputs, for ``result.histogram``.
     vectorized : bool
         If False, the model is called once for each sample, on Python numbers.
     nan_policy : {"raise", "omit"}
         What to do about an output that is NaN or infinite.
     dtype : {"float64", "float32"}
         The type of the draws. Sums are always float64.
+    method : {"mc", "sobol", "importance", "vegas", "auto"}
+        How points are placed. The default, "mc", draws them independently.
     atol, rtol : float, optional
         Sample until the interval's half-width is at most ``max(atol, rtol * |value|)``.
     confidence_level : float, default 0.95
@@ -91,9 +103,11 @@ def simulate(
     2740.0
     """
     options = Options.of(n, run, nan_policy, vectorized)
-    call = Call.of(Model.of(model, inputs, sweep, vectorized, dtype), options, NOT_FINITE)
-    points = sampler_for(call, MEANS)
-    state = answer(call, points, MEANS, call.goal)
+    checked = compared(Model.of(model, inputs, sweep, vectorized, dtype), baseline, statistic)
+    call = Call.of(checked, options, NOT_FINITE)
+    question = Question.of(call, statistic, histogram)
+    points = sampler_for(call, question)
+    state = answer(call, points, question, call.goal)
     return report(call, state)
 
 

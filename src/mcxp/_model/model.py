@@ -143,7 +143,7 @@ class Model:
         fixed = {name: _protected(value) for name, value in self.constants.items()}
         fixed |= self.point(point)
         if self.vectorized:
-            return _named(self._apply(nested(random) | fixed))
+            return named(self._apply(nested(random) | fixed))
         copies = {key: np.array(to_host(x)) for key, x in random.items()}
         columns = nested({key: x if x.ndim > 1 else x.tolist() for key, x in copies.items()})
         columns = {name: _rows(x) if isinstance(x, dict) else x for name, x in columns.items()}
@@ -155,8 +155,18 @@ class Model:
         return dict(_gathered(rows))
 
     def _apply(self, values: Mapping[str, Any]) -> Any:
-        named = {name: values[name] for name in self.takes}
-        return self.function(*[named.pop(name) for name in self.positional], **named)
+        return apply(self.function, self.takes, self.positional, values)
+
+
+def apply(
+    function: Callable[..., Any],
+    takes: Iterable[str],
+    positional: Iterable[str],
+    values: Mapping[str, Any],
+) -> Any:
+    """Call `function` with those of `values` that it takes."""
+    taken = {name: values[name] for name in takes}
+    return function(*[taken.pop(name) for name in positional], **taken)
 
 
 def _rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
@@ -171,7 +181,7 @@ def _protected(value: Any) -> Any:
     return value
 
 
-def _named(result: Any) -> dict[Any, Any]:
+def named(result: Any) -> dict[Any, Any]:
     if result is None or (isinstance(result, Mapping) and not result):
         raise ModelError(f"the model returned {result}; return its output, or a dict of outputs")
     return dict(result) if isinstance(result, Mapping) else {None: result}
@@ -179,7 +189,7 @@ def _named(result: Any) -> dict[Any, Any]:
 
 def _gathered(rows: list[Any]) -> Iterator[tuple[Any, Array]]:
     """Columns from a scalar model's results."""
-    for name in _named(rows[0]):
+    for name in named(rows[0]):
         try:
             yield name, np.array(rows if name is None else [row[name] for row in rows])
         except (KeyError, TypeError, ValueError) as error:

@@ -36,7 +36,7 @@ class Audit(Watcher):
         self.run: Run | None = None
 
     def see(self, state: State) -> Run | None:
-        run, drawn = state.run, (state.tally.n - self.resumed) * state.run.replicates
+        run, drawn = state.run, (state.tally.n - self.resumed) * state.run.sets
         if run is not self.run:
             self.run, self.checked = run, 0
         if drawn < _SHORTEST or not run.prepared.model.vectorized:

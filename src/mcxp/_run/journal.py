@@ -55,7 +55,10 @@ class Journal(Watcher):
 
     def _saved(self, tally: Tally) -> Saved:
         failed = {"audit": "failed"} if self.run.prepared.why_not_fused == FAILED else {}
-        return Saved(self.seed, self.identity | failed, self.run.accumulator.state(), tally)
+        recipe = {"training": getattr(self.run.sampler, "recipe", None)}
+        return Saved(
+            self.seed, self.identity | failed | recipe, self.run.accumulator.state(), tally
+        )
 
     def see(self, state: State) -> None:
         if state.run is not self.run:  # it started again, so the stored sums are of no use

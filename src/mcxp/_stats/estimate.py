@@ -77,6 +77,13 @@ class Estimate(Result):
             raise ValueError("a quantile has no history; use that of the estimate it came from")
         return self._history()
 
+    @property
+    def histogram(self) -> Any:
+        """The `Histogram` of all the outputs. For a statistic of several, a dict of them."""
+        if self._histogram is None:
+            raise ValueError("the result has no histogram; run again with histogram=True")
+        return self._histogram
+
     def quantile(self, p: Any) -> Estimate:
         """Estimate quantiles of the output from the kept samples.
 

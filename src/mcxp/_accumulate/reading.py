@@ -1,0 +1,202 @@
+"""A statistic's value and interval from its sums."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .._fusion import Host
+from .._statistic.streamed import Graph
+from .._stats.intervals import Summary
+from .._stats.quantiles import critical, student
+from .brackets import Counts
+from .guess import side
+
+if TYPE_CHECKING:
+    from .sums import StatisticSums
+
+#: Gives quantile leaf k, for a tail that holds some more weight than its bins counted.
+Solver = Callable[[int, Host], Host]
+
+
+class Worked(NamedTuple):
+    """The statistic worked out from totals, in arrays (..., point, element)."""
+
+    results: Host
+    leaves: list[Host]
+    thresholds: list[Host]
+    excesses: list[Host]
+
+
+class Reading:
+    """The sums (..., replicate and copy, point, sum) of `n` samples in each copy."""
+
+    def __init__(
+        self, sums_of: StatisticSums, n: Host | int, sums: Host, level: float, copies: int
+    ) -> None:
+        self.of, self.level, self.copies = sums_of, level, copies
+        self.statistic, self.guess, self.places = sums_of.statistic, sums_of.guess, sums_of.places
+        self.raw, self.each = sums, n
+        self.by_copy = sums.reshape(*sums.shape[:-3], -1, copies, *sums.shape[-2:])
+        self.sums = self.by_copy.sum(axis=-3) if copies > 1 else sums
+        self.n = np.zeros_like(self.sums[..., :1]) + np.multiply(n, copies)
+        pairs = list(zip(self.places.leaves, self.guess.leaves, strict=True))
+        #: Each column's total, and that total's standard deviation between independent runs.
+        self.totals = [
+            self.sums[..., place.totals] / own.scale + self.n * own.shift
+            if place
+            else self.n * own.shift
+            for place, own in pairs
+        ]
+        self.errors = [
+            np.sqrt(
+                np.maximum(self.sums[..., p.squares] - self.sums[..., p.totals] ** 2 / self.n, 0)
+            )
+            / own.scale
+            if p
+            else 0 * total
+            for (p, own), total in zip(pairs, self.totals, strict=True)
+        ]
+        self.counts = {k: self._counts(k) for k, (_, own) in enumerate(pairs) if own.bracket}
+
+    def _counts(self, k: int) -> Counts:
+        place, bracket, leaf = (
+            self.places.leaves[k],
+            self.guess.leaves[k].bracket,
+            self.statistic.leaves[k],
+        )
+        assert place and bracket
+        bins = self.sums[..., place.bins].reshape(*self.sums.shape[:-1], leaf.size, -1)
+        members = self.sums[..., place.members]
+        total = members if members.size else self.n + np.zeros(leaf.size)
+        variance = self.errors[k] ** 2 if self.of.weighted else None
+        return Counts(bracket, side(leaf)[1], self.sums[..., place.above], bins, total, variance)
+
+    def work_out(self, totals: list[Host], n: Host, solve: Solver) -> Worked:
+        """The leaves in turn, each mended for where its thresholds turn out to lie."""
+        shape = np.broadcast_shapes(*(x.shape[:-1] for x in totals))
+        flat = lambda x: np.broadcast_to(x, (*shape, x.shape[-1])).reshape(-1, x.shape[-1])
+        known = {("centre", k): flat(own.centre) for k, own in enumerate(self.guess.leaves)}
+
+        def evaluate(graph: Graph) -> Host:
+            found = [np.broadcast_to(x, (len(flat(n)), x.shape[1])) for x in graph.on_host(known)]
+            return np.concatenate(found, axis=1).reshape(*shape, -1)
+
+        worked = Worked(n, [], [], [])
+        for k, (leaf, total) in enumerate(zip(self.statistic.leaves, totals, strict=True)):
+            thresholds = evaluate(leaf.thresholds) if leaf.thresholds else n[..., :0]
+            if leaf.thresholds:
+                total = total + self._mended(k, thresholds) * (n / self.n)
+            excess = total * (self.n / n) - self.totals[k]
+            value = total if leaf.q is None else side(leaf)[0] * solve(k, excess)
+            known["leaf", k] = flat(value)
+            worked.leaves.append(value)
+            worked.thresholds.append(thresholds)
+            worked.excesses.append(excess)
+        formula = self.statistic.formula
+        return worked._replace(results=evaluate(Graph(formula.code, formula.values)))
+
+    def _mended(self, k: int, thresholds: Host) -> Host:
+        """The change in a total, along the parabola through its three sums for each threshold."""
+        own, place, total = self.guess.leaves[k], self.places.leaves[k], self.totals[k]
+        assert place
+        moved = self.sums[..., place.moved].reshape(*total.shape[:-1], -1, 2, total.shape[-1])
+        up, down = (moved[..., side, :] - total[..., None, :] for side in (0, 1))
+        x = np.where(own.steps > 0, (thresholds - own.thresholds) / own.steps, 0.0)[..., None]
+        bend = np.clip(x, -1, 1)  # further out, a parabola through noise would run wild
+        return (x * ((up - down) + bend * (up + down)) / 2).sum(axis=-2)
+
+    @cached_property
+    def worked(self) -> Worked:
+        return self.work_out(self.totals, self.n, lambda k, excess: self.counts[k].quantile(excess))
+
+    def summary(self) -> Summary:
+        """All results end to end."""
+        value, level, n = self.worked.results, self.level, self.n
+        influence = self.raw[..., self.places.influence]
+        (error,) = self.of.influence.summarise(self.each, influence, level, self.copies)
+        half, sd, weight = error.half_width, error.sd, error.tail_weight
+        # An influence that never varied means an exact result, unless it rests on a column that
+        # never did either.
+        unknown = (self.guess.slopes != 0) & self._unvaried()[..., None, :]
+        flat = ~(sd > 0)
+        half = np.where(flat, np.where(unknown.any(axis=-1), np.inf, 0.0), half)
+        low, high = value - half, value + half
+        lone = self._lone_quantiles
+        if (chosen := lone >= 0).any():
+            ends = self._through_order_statistics()
+            low, high = np.where(chosen, ends[0], low), np.where(chosen, ends[1], high)
+            sd = np.where(chosen, (high - low) / (2 * critical(level)) * np.sqrt(n), sd)
+            weight = np.where(chosen, 0.0, weight)
+        # With no slopes yet, or a quantile out of reach, nothing is known of the error.
+        blind = ~np.isfinite(value) | (~chosen & flat & self._blind())
+        low, high, sd = (np.where(blind, np.nan, x) for x in (low, high, sd))
+        kept = np.zeros_like(value) + (self.sums[..., :1] if self.of.omit else n)
+        sd = sd * np.sqrt(kept / n)
+        return Summary(kept, value, sd, low, high, weight, np.zeros(value.shape, bool))
+
+    def _unvaried(self) -> Host:
+        """Which columns (..., point, column) are sums that have not varied."""
+        columns = [
+            (error == 0) & (leaf.q is None and not leaf.constant and not self.of.trusts_constants)
+            for error, leaf in zip(self.errors, self.statistic.leaves, strict=True)
+        ]
+        return np.concatenate(columns, axis=-1)
+
+    def _blind(self) -> Host:
+        """Results (..., point, result) whose slopes may be missing, and not just zero."""
+        doubt = self._unvaried().any(axis=-1, keepdims=True) | (self.guess.stage[0] == 0)
+        for k, counts in self.counts.items():
+            low, high = counts.ends(self.worked.excesses[k], critical(self.level))
+            doubt = doubt | (low.value != high.value).any(axis=-1, keepdims=True)
+        return doubt & ~self.guess.slopes.any(axis=-1)
+
+    @cached_property
+    def _lone_quantiles(self) -> Host:
+        """For each result, the column of the one quantile that it is a function of, or -1."""
+        leaves, formula = self.statistic.leaves, self.statistic.formula
+        count = sum(result.size for result in formula.outputs)
+        if all(leaf.q is None or leaf.thresholds for leaf in leaves):
+            return np.full(count, -1)
+        # A NaN shows which results a column reaches.
+        sizes = [leaf.size for leaf in leaves]
+        owner = np.repeat(np.arange(len(leaves)), sizes)
+        probes = np.where(np.eye(len(owner), dtype=bool), np.nan, 1 + np.arange(len(owner)) / 7)
+        inputs = {("leaf", k): probes[:, owner == k] for k in range(len(leaves))}
+        inputs |= {("centre", k): own.centre[:1] for k, own in enumerate(self.guess.leaves)}
+        found = Graph(formula.code, formula.values).on_host(inputs)
+        reached = np.concatenate(
+            [np.broadcast_to(np.isnan(x), (len(owner), x.shape[1])) for x in found], axis=1
+        )
+        reached[[leaves[k].constant for k in owner]] = False
+        simple = np.array([leaves[k].q is not None and not leaves[k].thresholds for k in owner])
+        column = reached.argmax(axis=0)
+        return np.where((reached.sum(axis=0) == 1) & simple[column], column, -1)
+
+    def _through_order_statistics(self) -> tuple[Host, Host]:
+        """The results with every quantile at either end of its interval, which needs no slope."""
+        ends = {k: self._ends(k) for k in self.counts}
+        first, second = (
+            self.work_out(self.totals, self.n, lambda k, _, end=end: ends[k][end]).results  # type: ignore[misc]
+            for end in (0, 1)
+        )
+        value = self.worked.results
+        return np.minimum(np.minimum(first, second), value), np.maximum(
+            np.maximum(first, second), value
+        )
+
+    def _ends(self, k: int) -> list[Host]:
+        counts, place, z, sd = self.counts[k], self.places.leaves[k], critical(self.level), None
+        assert place
+        if self.copies > 1:
+            # Each copy's count may be off by half a sample, even where all happen to agree.
+            spread = (
+                self.by_copy[..., place.totals].std(axis=-3, ddof=1) / self.guess.leaves[k].scale
+            )
+            single = counts.sd**2 / np.maximum(counts.q * counts.tail, 1e-300)
+            sd = 1.1 * np.sqrt(self.copies) * np.hypot(spread, 0.5 * single)
+            z = float(student(self.level, np.float64(self.copies - 1)))
+        return [end.value for end in counts.ends(self.worked.excesses[k], z, sd)]

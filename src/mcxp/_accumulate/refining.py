@@ -1,0 +1,161 @@
+"""From one pass's sums to the guess for the next, and whether that pass's own guess was good."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._fusion import Host
+from .._messages import arg, say
+from .guess import Guess, LeafGuess, finite, side
+from .moments import _scale_for as scale_for
+from .reading import Reading, Worked
+
+_NUDGE = 1e-3  # of a total's standard deviation, for a slope
+#: The share of the influence's sd by which slopes may be off, and a threshold's step in its errors.
+_SLOPE_ERROR, _STEP = 0.15, 2.0
+
+
+class Refined(NamedTuple):
+    """``sound`` says that the reading needs no better guess."""
+
+    guess: Guess
+    sound: bool
+
+
+def refine(reading: Reading, pooled: Reading) -> Refined:
+    """`pooled` reads the replicates' mean sums, as one replicate."""
+    old, worked, n = pooled.guess, pooled.worked, float(pooled.n.flat[0])
+    _refuse_growth(pooled)
+    changes, moves = _responses(pooled)
+    errors = np.concatenate(pooled.errors, axis=-1)[0]
+    leaves = [_leaf(reading, pooled, k, move) for k, move in enumerate(moves)]
+    scales = [np.concatenate([leaf.scale for leaf in own], axis=1) for own in (old.leaves, leaves)]
+    # In results for each unit of a column's mean, and what one sample's column then adds to them.
+    slopes = finite(changes * n / errors[:, None], 0.0)
+    slopes = np.where(errors[:, None] > 0, slopes, _of_constants(pooled) * n)
+    parts = slopes * (errors / np.sqrt(n))[:, None]
+    size = np.sqrt((parts**2).sum(axis=-1))
+    drift = (slopes - old.slopes * scales[0][:, None]) * (errors / np.sqrt(n))[:, None]
+    (influence,) = pooled.of.influence.summarise(n, pooled.sums[..., pooled.places.influence], 0.95)
+    steady = np.sqrt((drift**2).sum(axis=-1)) <= _SLOPE_ERROR * np.maximum(
+        influence.sd[0], 1e-4 * size
+    )
+    steady &= ((slopes != 0) <= (old.slopes != 0)).all(axis=-1) | (size > 0)
+    stage = np.array([n, old.stage[1] + 1])
+    guess = Guess(leaves, slopes / scales[1][:, None], scale_for(size), stage)
+    guessed_well = all(_guessed_well(reading, pooled, k) for k in range(len(leaves)))
+    return Refined(guess, bool(old.stage[0] and steady.all() and guessed_well))
+
+
+def _linear(reading: Reading, totals: list[Host], n: Host) -> Worked:
+    """The statistic for other totals, with each quantile moving along its slope."""
+    worked = reading.worked
+
+    def solve(k: int, excess: Host) -> Host:
+        slope = finite(reading.counts[k].slope(worked.excesses[k], reading.level), 0.0)
+        sign = side(reading.statistic.leaves[k])[0]
+        return sign * worked.leaves[k] + slope * (excess - worked.excesses[k])
+
+    return reading.work_out(totals, n, solve)
+
+
+def _nudged(reading: Reading, steps: Host) -> tuple[Host, list[Host]]:
+    """How results and thresholds (point, element, column) answer to each column's `steps`."""
+    signs = np.concatenate([np.eye(steps.shape[-1]), -np.eye(steps.shape[-1])])[:, None]
+    totals = np.concatenate(reading.totals, axis=-1) + signs * steps
+    ends = np.cumsum([x.shape[-1] for x in reading.totals])
+    found = _linear(reading, np.split(totals, ends[:-1], axis=-1), reading.n)
+
+    def difference(x: Host) -> Host:
+        up, down = np.split(np.broadcast_to(x, (*totals.shape[:2], x.shape[-1])), 2)
+        change = np.where(abs(up - down) > 1e-15 * (abs(up) + abs(down)), up - down, 0.0)
+        return np.moveaxis(change, 0, -1) / 2
+
+    return difference(found.results), [difference(x) for x in found.thresholds]
+
+
+def _responses(reading: Reading) -> tuple[Host, list[Host]]:
+    """The same for one standard deviation of each column's total."""
+    errors, totals = (np.concatenate(x, axis=-1) for x in (reading.errors, reading.totals))
+    # A step must not drown in the rounding of a total that is far from zero.
+    nudge = np.clip(1e-9 * abs(totals) / errors, _NUDGE, 1e3)
+    nudge = np.where(errors > 0, nudge, 1.0)
+    results, thresholds = _nudged(reading, nudge * errors)
+    return results / nudge[0][:, None], [x / nudge[0][:, None] for x in thresholds]
+
+
+def _of_constants(reading: Reading) -> Host | float:
+    """The slopes by columns that have not varied, which matter only in not being zero."""
+    errors, totals = (np.concatenate(x, axis=-1) for x in (reading.errors, reading.totals))
+    summed = np.repeat(
+        [place is not None for place in reading.places.leaves],
+        [x.shape[-1] for x in reading.totals],
+    )
+    steps = np.where((errors == 0) & summed, np.maximum(1e-6 * abs(totals), 1e-3), 0.0)
+    return finite(_nudged(reading, steps)[0] / steps[0][:, None], 0.0) if steps.any() else 0.0
+
+
+def _leaf(reading: Reading, pooled: Reading, k: int, moves: Host) -> LeafGuess:
+    old, worked, n = pooled.guess.leaves[k], pooled.worked, pooled.n[0]
+    value = worked.leaves[k][0]
+    centre = np.where(np.isfinite(value) & (value != 0), value, old.centre)
+    thresholds = (
+        finite(worked.thresholds[k][0], old.thresholds) if old.steps.size else old.thresholds
+    )
+    steps = _STEP * np.sqrt((finite(moves, 0.0) ** 2).sum(axis=-1)) if old.steps.size else old.steps
+    if old.bracket:
+        sign = side(pooled.statistic.leaves[k])[0]
+        bracket = reading.counts[k].narrowed(
+            reading.worked.excesses[k], sign * reading.worked.leaves[k]
+        )
+        if old.steps.size and not _thresholds_held(pooled, k):  # these counts were of other values
+            ends = np.full_like(centre, np.inf)
+            bracket = bracket._replace(low=-ends, high=ends)
+        scale = scale_for(bracket.weight)
+        shift = np.zeros_like(centre)
+        return LeafGuess(finite(value, old.centre), shift, scale, thresholds, steps, bracket)
+    mean, sd = pooled.totals[k][0] / n, pooled.errors[k][0] / np.sqrt(n)
+    # Zero is kept as the shift wherever it will do, so that counts stay exact.
+    shift = np.where(abs(mean) > 16 * sd, mean, 0.0)
+    scale = np.where(sd > 0, scale_for(np.maximum(sd, 1e-12 * abs(mean))), old.scale)
+    return LeafGuess(centre, shift, scale, thresholds, steps)
+
+
+def _thresholds_held(pooled: Reading, k: int) -> bool:
+    old, found = pooled.guess.leaves[k], pooled.worked.thresholds[k][0]
+    return not (abs(found - old.thresholds) > 1.5 * old.steps).any()
+
+
+def _guessed_well(reading: Reading, pooled: Reading, k: int) -> bool:
+    if pooled.guess.leaves[k].steps.size and not _thresholds_held(pooled, k):
+        return False
+    if k not in reading.counts:
+        return True
+    counts, excess = reading.counts[k], reading.worked.excesses[k]
+    places = [counts.at(counts.tail - excess), *counts.ends(excess, 3.0)]
+    lost = any((np.isnan(place.value) & (counts.total > 0)).any() for place in places)
+    centred = abs(pooled.counts[k].at(pooled.counts[k].tail).value - counts.bracket.centre)
+    astray = centred > 0.5 * (counts.bracket.high - counts.bracket.low)
+    return not (lost or astray.any() or any(counts.coarse(place).any() for place in places))
+
+
+def _refuse_growth(reading: Reading) -> None:
+    """A statistic must tend to a limit, so the same samples taken many times must give it."""
+    first, second = (
+        _linear(
+            reading, [x * (times / reading.n) for x in reading.totals], 0 * reading.n + times
+        ).results
+        for times in (1e12, 1e14)
+    )
+    if (changed := abs(second - first) > 0.01 * np.maximum(abs(first), abs(second))).any():
+        grows = (abs(second) > abs(first))[changed].any()
+        if grows or (abs(second) < 0.5 * abs(first))[changed].any():
+            raise ValueError(
+                say(
+                    "the ", arg("statistic"), f" {'grows' if grows else 'shrinks'} with n, as "
+                    f"{'a sum or a count' if grows else 'a standard error'} does, so it has no "
+                    "value to estimate; use a mean in place of a sum, such as (y > 0).mean()",
+                )
+            )  # fmt: skip

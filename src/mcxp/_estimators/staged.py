@@ -1,0 +1,90 @@
+"""Estimate a statistic in stages: each pass over the samples gives a better guess for the next.
+
+Every pass starts from the first sample, so the last one covers all n. The others are at most a
+sixteenth as long, unless a guess proves poor and its pass is made again.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._accumulate.base import Accumulator
+from .._accumulate.refining import Refined, refine
+from .._accumulate.sums import StatisticSums
+from .._random.samplers import Sampler
+from .._run.follow import Goal, State
+from .atoms import with_atoms
+from .running import Call
+
+_FIRST_STAGE, _GROWTH, _MAX_REPEATS = 4096, 16, 8
+
+
+def in_stages(
+    call: Call,
+    points: Sampler,
+    sums: StatisticSums,
+    goal: Goal,
+    extended: Callable[[Accumulator], Accumulator],
+) -> State:
+    """`extended` adds whatever else is to be counted."""
+    level, size, repeats = call.options.confidence_level, _FIRST_STAGE, 0
+    goal = goal._replace(limit=max(goal.limit - points.spent, points.copies))
+    size = goal.limit if goal.limit < _GROWTH * size and not goal.rule else min(size, goal.limit)
+    run, previous, final = call.run(points, extended(sums)), None, False
+    while True:
+        stage = Goal(points.spent + size, goal.rule if final else None, goal.deadline)
+        state = call.follow(run, stage, final)
+        cut_short = state.ended in ("interrupted", "max_time")
+        if cut_short and (not state.tally.n or (previous and previous.tally.n > state.tally.n)):
+            return (previous or state)._replace(ended=state.ended)
+        state, sums, refined = _read(state, sums, level, extended)
+        done = state.ended == "settled" or (final and size == goal.limit)
+        if (cut_short and refined.guess.stage[1] > 2) or state.ended == "interrupted":
+            return state
+        if done and (refined.sound or repeats >= _MAX_REPEATS):
+            return state
+        if done or (not refined.sound and repeats < 2 and size <= _FIRST_STAGE):
+            repeats += 1
+        else:
+            repeats = 0
+            size, final = _next_stage(state, size, goal, level)
+        previous, sums = state, replace(sums, guess=refined.guess)
+        run = state.run.adding(extended(sums))
+
+
+def _read(
+    state: State,
+    sums: StatisticSums,
+    level: float,
+    extended: Callable[[Accumulator], Accumulator],
+) -> tuple[State, StatisticSums, Refined]:
+    """The pass with any atoms that it came upon, and what it says of the next."""
+    run, tally = state.run, state.tally
+    sums = getattr(run.accumulator, "inner", run.accumulator)  # it may have been rescaled
+    copies, own = run.sampler.copies, tally.sums[-1][..., : sums.width]
+    with np.errstate(all="ignore"):
+        each: Any = run.drawn(tally) / copies
+        sums = with_atoms(run, sums, sums.read(each, own, level, copies), tally.n)
+        reading = sums.read(each, own, level, copies)
+        pooled = sums.read(run.drawn(tally), reading.sums.mean(axis=0, keepdims=True), level)
+        refined = refine(reading, pooled)
+    run = copy.copy(run)  # atoms change how sums are read, and not the sums
+    run.accumulator = extended(sums)
+    return state._replace(run=run), sums, refined
+
+
+def _next_stage(state: State, size: int, goal: Goal, level: float) -> tuple[int, bool]:
+    """The samples in the next pass, and whether it may be the last."""
+    expected: float = goal.limit
+    if goal.rule:
+        summaries = state.run.summaries(state.tally, level)
+        needed = goal.rule.needed(summaries, state.tally.n) * state.run.sampler.copies
+        expected = min(needed, goal.limit)
+    if expected < _GROWTH**2 * size:
+        return min(4 * _GROWTH**2 * size, goal.limit), True
+    return _GROWTH * size, False
