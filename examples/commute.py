@@ -22,9 +22,10 @@ inputs = {
     "repair": mcxp.Triangular(20, 45, 120),
 }
 n = float(sys.argv[1]) if len(sys.argv) > 1 else 1e7
-result = mcxp.simulate(commute, inputs, n, keep=10**6, rng=1)
-print(result)
+print(mcxp.simulate(commute, inputs, n, rng=1))
 
-slow = result["minutes"].quantile(0.95)
+slow = mcxp.simulate(
+    commute, inputs, n, statistic=lambda minutes: np.quantile(minutes, 0.95), rng=1
+)
 low, high = slow.confidence_interval
 print(f"95th percentile: {slow.value:.1f} minutes ({low:.1f} to {high:.1f})")

@@ -33,7 +33,8 @@ def lognormal(mean, sd):
 
 
 def test_every_example_has_a_test():
-    assert {f"test_{path.stem}" for path in EXAMPLES.glob("*.py")} <= set(globals())
+    tests = "".join(path.read_text("utf-8") for path in Path(__file__).parent.glob("test_*.py"))
+    assert [path.stem for path in EXAMPLES.glob("*.py") if f'"{path.stem}' not in tests] == []
 
 
 def test_pi_convergence(example):
@@ -82,3 +83,29 @@ def test_integral(example):
 def test_batch_of_experiments(example):
     covered = example("batch_of_experiments", "1e4")["95% intervals that hold π"]
     assert covered == pytest.approx(95, abs=4 * 100 * math.sqrt(0.95 * 0.05 / 1000))
+
+
+def test_value_at_risk(example):
+    found = example("value_at_risk", "1e5")
+    rng, weights = np.random.default_rng(0), np.array([5.0, 3.0, 2.0])
+    sd, correlation = (
+        np.array([0.06, 0.09, 0.02]),
+        [[1, 0.7, -0.2], [0.7, 1, -0.1], [-0.2, -0.1, 1]],
+    )
+    returns = rng.multivariate_normal([0, 0, 0], np.outer(sd, sd) * correlation, 10**6)
+    loss = -np.expm1(returns) @ weights
+    cutoff = np.quantile(loss, 0.99)
+    assert found["99% value at risk"] == pytest.approx(cutoff, abs=4.5 * 0.0055)
+    assert found["99% shortfall"] == pytest.approx(loss[loss > cutoff].mean(), abs=4.5 * 0.0065)
+
+
+def test_measurement_uncertainty(example):
+    found = example("measurement_uncertainty", "1e6")
+    assert found["standard uncertainty"] == pytest.approx(5e-5, rel=4.5 * math.sqrt(2 / 1e6))
+    assert found["shortest 95% interval, to"] == pytest.approx(1.4979e-4, rel=4.5 * 1.5e-3)
+
+
+def test_control_variate(example):
+    found = example("control_variate", "1e5")
+    assert found["with the control"] == pytest.approx(found["plain"], abs=4.5 * 8 / math.sqrt(1e5))
+    assert found["times fewer samples"] > 300

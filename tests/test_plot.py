@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import mcxp
 from mcxp import plot
@@ -165,3 +166,36 @@ def test_missing_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"\[plot\]"):
         plot.pi(10)
+
+
+def test_a_histogram_of_all_outputs(ax):
+    plot.distribution(run(lambda z: z, 10**6, histogram=True), ax=ax)
+    heights, edges, _ = ax.patches[0].get_data()
+    np.testing.assert_allclose(heights, np.diff(stats.norm.cdf(edges)), atol=1e-3)
+    assert ax.get_ylabel() == "share of outputs"
+
+
+@pytest.mark.parametrize("options", [{"histogram": True}, {"keep": 10**5}])
+def test_the_s_curve(ax, options):
+    x, y = plot.cdf(run(lambda z: z, 10**5, **options), ax=ax).lines[0].get_data()
+    np.testing.assert_allclose(y, stats.norm.cdf(x), atol=0.006)
+    assert [text.get_text()[:3] for text in ax.texts] == ["P10", "P50", "P90"]
+
+
+def test_sensitivity_bars(ax):
+    inputs = {"$a$": mcxp.Normal(0, 1), "b": mcxp.Normal(0, 2)}
+    result = mcxp.sensitivity(lambda **x: sum(x.values()), inputs, 10**4, rng=1)
+    widths = [bar.get_width() for bar in plot.sensitivity(result, ax=ax).patches]
+    assert widths == [x[name].value for x in (result.first, result.total) for name in ("b", "$a$")]
+    assert not ax.get_yticklabels()[1].get_parse_math()
+
+
+def test_a_forest_plot(ax):
+    swept = run(lambda z, k: z * k, sweep={"k": [1, 2]})
+    one = mcxp.bootstrap(DATA, alternative="less", rng=1)
+    plot.intervals({("DE", "B"): one, "run": {"y": swept}}, ax=ax)
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert labels == ["DE, B", "run, y, k = 1", "run, y, k = 2"]
+    assert ax.lines[0].get_xdata().tolist() == [one.value, *swept.value]
+    ends = [segment[:, 0].tolist() for segment in ax.collections[0].get_segments()]
+    assert ends[0] == [ax.get_xlim()[0], one.confidence_interval.high]

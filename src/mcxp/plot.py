@@ -13,16 +13,18 @@ from ._backends import HOST
 from ._estimators.pi import POINTS, RADIUS, inside
 from ._estimators.simulate import sample
 from ._plot.drawing import Curve, add_legend, axes_for, draw_curves
-from ._plot.histogram import bin_edges, binned_values, meaning_of
+from ._plot.forest import MAX_ROWS, draw_rows, name_rows, results_in, rows_of
+from ._plot.histogram import bin_edges, binned_values, histogram_of, meaning_of, shares
 from ._plot.series import COLOURS, by_name, label_of, series_of
 from ._stats.display import percent
 from ._stats.estimate import Estimate
 from ._stats.result import Result
+from ._stats.sensitivity import Sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["convergence", "distribution", "pi", "sweep"]
+__all__ = ["cdf", "convergence", "distribution", "intervals", "pi", "sensitivity", "sweep"]
 
 _MAX_POINTS, _MAX_BINNED = 5000, 10**6
 
@@ -156,14 +158,14 @@ def sweep(result: Estimate | Mapping[Any, Estimate], *, ax: Axes | None = None) 
 
 
 def distribution(result: Result | Mapping[Any, Result], *, ax: Axes | None = None) -> Axes:
-    """Draw a histogram of bootstrap replicates or kept outputs, with the interval marked.
+    """Draw a histogram of bootstrap replicates or of outputs, with the interval marked.
 
     Parameters
     ----------
     result : BootstrapResult or Estimate, or a dict of them
-        An `Estimate` needs ``keep=``, and shows its first replicate's outputs; one with
-        ``replicates=`` alone shows the replicates' estimates. Each output, element and sweep
-        point gets a histogram, up to seven.
+        An `Estimate` needs ``histogram=True`` or ``keep=``, and shows its first replicate's
+        outputs; one with ``replicates=`` alone shows the replicates' estimates. Each output,
+        element and sweep point gets a histogram, up to seven.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -191,10 +193,10 @@ def distribution(result: Result | Mapping[Any, Result], *, ax: Axes | None = Non
         if not values.size:
             raise ValueError("every kept output is NaN or infinite; keep more")
         edges = bin_edges(values)
-        counts = np.histogram(values, edges)[0]
-        if counts.sum() < values.size:
+        heights = shares(one, values, edges)
+        if heights.sum() < 1 - (1e-3 if histogram_of(one) else 1e-9):
             notes.append("far tails left out")
-        handles.append(ax.stairs(counts / values.size, edges, fill=True, color=colour, alpha=0.45))
+        handles.append(ax.stairs(heights, edges, fill=True, color=colour, alpha=0.45))
         value, low, high = (x[0] for x in one.estimate())
         ink = colour if len(series) > 1 else "black"
         marks = [ax.axvline(value, color=ink)]
@@ -216,4 +218,132 @@ def distribution(result: Result | Mapping[Any, Result], *, ax: Axes | None = Non
         xlabel = series[0].label or xlabel
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(f"share of {unit}")
+    return ax
+
+
+def cdf(result: Result | Mapping[Any, Result], *, ax: Axes | None = None) -> Axes:
+    """Draw the S-curve: the share of outputs that are at most each value.
+
+    Parameters
+    ----------
+    result : Estimate or BootstrapResult, or a dict of them
+        As for `distribution`. A lone curve has its 10%, 50% and 90% points marked.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> run = mcxp.simulate(lambda z: z, {"z": mcxp.Normal()}, histogram=True, rng=1)
+    >>> mcxp.plot.cdf(run).get_ylabel()
+    'share of outputs at or below'
+    """
+    series, note = series_of(by_name(result, Result, "cdf"))
+    xlabel, unit, _ = meaning_of(series[0].result)
+    columns = [np.sort(binned_values(one)[:_MAX_BINNED].astype(float)) for one in series]
+    columns = [values[np.isfinite(values)] for values in columns]
+    ax, handles = axes_for(ax), []
+    for values, colour in zip(columns, COLOURS, strict=False):
+        ranks = np.unique(np.linspace(0, len(values) - 1, 4000).astype(int))
+        x, y = values[np.append(0, ranks)], np.append(0, (ranks + 1) / len(values))
+        handles += ax.step(x, y, where="post", color=colour)
+    ends = np.array([bin_edges(values)[[0, -1]] for values in columns])
+    margin = 0.03 * np.ptp(ends)
+    ax.set(xlim=(ends.min() - margin, ends.max() + margin), ylim=(-0.02, 1.02))
+    if len(series) > 1:
+        add_legend(ax, handles, [one.label for one in series], [note])
+    else:
+        for p in (0.1, 0.5, 0.9):
+            at = float(np.quantile(columns[0], p, method="inverted_cdf"))
+            ax.plot(at, p, "o", color="black", markersize=4)
+            ax.annotate(f"P{100 * p:.0f}: {at:.4g}", (at, p), (8, -10), textcoords="offset points")
+        xlabel = series[0].label or xlabel
+    ax.grid(alpha=0.3)
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(f"share of {unit} at or below")
+    return ax
+
+
+def sensitivity(result: Sensitivity, *, ax: Axes | None = None) -> Axes:
+    """Draw each input's first-order and total index with its interval, the largest on top.
+
+    Parameters
+    ----------
+    result : Sensitivity
+        Of one output. With a sweep, a vector or replicates, the first value is drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> inputs = {"load": mcxp.Normal(0, 3), "wind": mcxp.Normal(0, 1)}
+    >>> indices = mcxp.sensitivity(lambda load, wind: load + wind, inputs, 10**4, rng=1)
+    >>> [label.get_text() for label in mcxp.plot.sensitivity(indices).get_yticklabels()]
+    ['load', 'wind']
+    """
+    if not isinstance(result, Sensitivity):
+        hint = "; pick one output, as in result['cost']" * isinstance(result, Mapping)
+        raise TypeError(
+            f"plot.sensitivity() takes a Sensitivity, not {type(result).__name__}{hint}"
+        )
+    names = sorted(result.total, key=lambda name: -np.ravel(result.total[name].value)[0])[:MAX_ROWS]
+    ax, y = axes_for(ax), np.arange(len(names))
+    orders = (("first order", result.first, -0.2), ("total", result.total, 0.2))
+    for (label, indices, shift), colour in zip(orders, COLOURS, strict=False):
+        value, low, high = np.array([rows_of((), indices[name])[0][1:] for name in names]).T
+        errors = np.minimum([value - low, high - value], 1)
+        ax.barh(y + shift, value, 0.38, xerr=errors, color=colour, label=label, capsize=2)
+    name_rows(ax, names)
+    leading = result.total[names[0]]
+    notes = [f"the largest {len(names)} of {len(result.total)}"] * (len(names) < len(result.total))
+    notes += [f"the first of {np.size(leading.value):,} values"] * (np.size(leading.value) > 1)
+    ax.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, title="; ".join(notes)
+    )
+    ax.set_xlabel(f"share of the variance, with {percent(leading.confidence_level)} interval")
+    return ax
+
+
+def intervals(result: Result | Mapping[Any, Any], *, ax: Axes | None = None) -> Axes:
+    """Draw a forest plot: a row for each value, with its confidence interval.
+
+    Parameters
+    ----------
+    result : BootstrapResult or Estimate, or dicts of them
+        The first 60 values are drawn. A dotted line marks zero, if it is in view.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import mcxp
+    >>> both = {name: mcxp.bootstrap(x, rng=1) for name, x in [("a", range(9)), ("b", range(20))]}
+    >>> [label.get_text() for label in mcxp.plot.intervals(both).get_yticklabels()]
+    ['a', 'b']
+    """
+    found = results_in(result)
+    rows = [row for labels, one in found[:MAX_ROWS] for row in rows_of(labels, one)][:MAX_ROWS]
+    if ax is None:
+        ax = axes_for(None)
+        ax.figure.set_figheight(max(1.5 + 0.25 * len(rows), 2.5))  # type: ignore[union-attr]
+    draw_rows(ax, rows, COLOURS[0])
+    if (limits := ax.get_xlim())[0] < 0 < limits[1]:
+        ax.axvline(0, color="black", linestyle=":", linewidth=1)
+    if (total := sum(np.size(one.value) for _, one in found)) > len(rows):
+        ax.set_title(f"The first {len(rows)} of {total:,} values")
+    ax.grid(axis="x", alpha=0.3)
+    ax.set_xlabel(f"estimate, with {percent(found[0][1].confidence_level)} interval")
     return ax

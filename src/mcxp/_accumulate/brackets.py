@@ -156,7 +156,7 @@ class Counts:
         if self.weighted:
             return self.at(self.tail - excess).value
         at = lambda rank: self.at(self.total - rank - 0.5 - excess).value
-        return np.where(self.total > 0, linear_quantile(at, np.float64(self.q), self.total), np.nan)
+        return np.where(self.total > 0, linear_quantile(at, self.q, self.total), np.nan)
 
     def ends(self, excess: Host, z: float, sd: Host | None = None) -> tuple[Place, Place]:
         """The order statistics that lie z standard deviations to either side, the lower first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ class LeafGuess(NamedTuple):
     bracket: Bracket | None = None
 
 
+_OF_LEAF, _OF_BRACKET = LeafGuess._fields[:-1], Bracket._fields[:-1]
+
+
 class Guess(NamedTuple):
     """``slopes`` (point, result, column) turn a sample's columns into its influence on the results.
 
@@ -40,22 +43,23 @@ class Guess(NamedTuple):
     stage: Host
 
     def arrays(self) -> dict[str, Host]:
+        """By name. Atoms are left out, since they are found again."""
         found = dict(zip(self._fields[1:], self[1:], strict=True))
         for k, leaf in enumerate(self.leaves):
-            named = leaf._asdict() | (leaf.bracket._asdict() if leaf.bracket else {})
-            found |= {f"{name} {k}": x for name, x in named.items() if name != "bracket"}
-            found |= {f"value {k}": leaf.centre}
-        # Atoms are found again, and differ in number.
-        return {name: x for name, x in found.items() if not name.startswith("atoms")}
+            found |= {f"leaf {k} {name}": getattr(leaf, name) for name in _OF_LEAF}
+            found |= {
+                f"bracket {k} {x}": getattr(leaf.bracket, x) for x in _OF_BRACKET if leaf.bracket
+            }
+        return found
 
-    def restored(self, arrays: Mapping[str, Host]) -> Guess:
+    def restored(self, arrays: Mapping[str, Any]) -> Guess:
         leaves = []
         for k, leaf in enumerate(self.leaves):
-            bracket = leaf.bracket and Bracket(
-                *(arrays[f"{name} {k}"] for name in Bracket._fields[:-1]), leaf.bracket.atoms
-            )
-            rest = (arrays[f"{name} {k}"] for name in LeafGuess._fields[1:-1])
-            leaves.append(LeafGuess(arrays[f"value {k}"], *rest, bracket))  # type: ignore[call-arg]
+            own = {name: arrays[f"leaf {k} {name}"] for name in _OF_LEAF}
+            if leaf.bracket:
+                ends = {name: arrays[f"bracket {k} {name}"] for name in _OF_BRACKET}
+                own["bracket"] = leaf.bracket._replace(**ends)
+            leaves.append(LeafGuess(**own))
         return Guess(leaves, *(arrays[name] for name in self._fields[1:]))
 
 

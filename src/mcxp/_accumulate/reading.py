@@ -10,7 +10,7 @@ import numpy as np
 
 from .._fusion import Host
 from .._statistic.streamed import Graph
-from .._stats.intervals import Summary
+from .._stats.intervals import MAX_TAIL_WEIGHT, Summary
 from .._stats.quantiles import critical, student
 from .brackets import Counts
 from .guess import side
@@ -78,7 +78,10 @@ class Reading:
     def work_out(self, totals: list[Host], n: Host, solve: Solver) -> Worked:
         """The leaves in turn, each mended for where its thresholds turn out to lie."""
         shape = np.broadcast_shapes(*(x.shape[:-1] for x in totals))
-        flat = lambda x: np.broadcast_to(x, (*shape, x.shape[-1])).reshape(-1, x.shape[-1])
+
+        def flat(x: Host) -> Host:
+            return np.broadcast_to(x, (*shape, x.shape[-1])).reshape(-1, x.shape[-1])
+
         known = {("centre", k): flat(own.centre) for k, own in enumerate(self.guess.leaves)}
 
         def evaluate(graph: Graph) -> Host:
@@ -130,13 +133,16 @@ class Reading:
             ends = self._through_order_statistics()
             low, high = np.where(chosen, ends[0], low), np.where(chosen, ends[1], high)
             sd = np.where(chosen, (high - low) / (2 * critical(level)) * np.sqrt(n), sd)
-            weight = np.where(chosen, 0.0, weight)
+            # As h does for a mean, this says how little is known of the error's own size.
+            ranks = np.min([counts.sd.min(axis=-1) for counts in self.counts.values()], axis=0)
+            weight = np.where(chosen, np.fmin(0.125 / ranks, MAX_TAIL_WEIGHT)[..., None], weight)
         # With no slopes yet, or a quantile out of reach, nothing is known of the error.
         blind = ~np.isfinite(value) | (~chosen & flat & self._blind())
         low, high, sd = (np.where(blind, np.nan, x) for x in (low, high, sd))
         kept = np.zeros_like(value) + (self.sums[..., :1] if self.of.omit else n)
         sd = sd * np.sqrt(kept / n)
-        return Summary(kept, value, sd, low, high, weight, np.zeros(value.shape, bool))
+        exact = np.zeros(value.shape, bool)
+        return Summary(kept, value, sd, low, high, weight, exact, rate=error.rate)
 
     def _unvaried(self) -> Host:
         """Which columns (..., point, column) are sums that have not varied."""
@@ -198,5 +204,5 @@ class Reading:
             )
             single = counts.sd**2 / np.maximum(counts.q * counts.tail, 1e-300)
             sd = 1.1 * np.sqrt(self.copies) * np.hypot(spread, 0.5 * single)
-            z = float(student(self.level, np.float64(self.copies - 1)))
+            z = float(student(self.level, np.array(self.copies - 1)))
         return [end.value for end in counts.ends(self.worked.excesses[k], z, sd)]

@@ -9,7 +9,7 @@ import numpy as np
 from .._fusion import Host
 from .._messages import arg, say
 from .guess import Guess, LeafGuess, finite, side
-from .moments import _scale_for as scale_for
+from .moments import scale_for
 from .reading import Reading, Worked
 
 _NUDGE = 1e-3  # of a total's standard deviation, for a slope
@@ -26,7 +26,7 @@ class Refined(NamedTuple):
 
 def refine(reading: Reading, pooled: Reading) -> Refined:
     """`pooled` reads the replicates' mean sums, as one replicate."""
-    old, worked, n = pooled.guess, pooled.worked, float(pooled.n.flat[0])
+    old, n = pooled.guess, float(pooled.n.flat[0])
     _refuse_growth(pooled)
     changes, moves = _responses(pooled)
     errors = np.concatenate(pooled.errors, axis=-1)[0]
@@ -38,7 +38,9 @@ def refine(reading: Reading, pooled: Reading) -> Refined:
     parts = slopes * (errors / np.sqrt(n))[:, None]
     size = np.sqrt((parts**2).sum(axis=-1))
     drift = (slopes - old.slopes * scales[0][:, None]) * (errors / np.sqrt(n))[:, None]
-    (influence,) = pooled.of.influence.summarise(n, pooled.sums[..., pooled.places.influence], 0.95)
+    (influence,) = pooled.of.influence.summarise(
+        pooled.n, pooled.sums[..., pooled.places.influence], 0.95
+    )
     steady = np.sqrt((drift**2).sum(axis=-1)) <= _SLOPE_ERROR * np.maximum(
         influence.sd[0], 1e-4 * size
     )

@@ -7,6 +7,9 @@ that earlier samples gave, and its four moments give the result's error as they 
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,7 +73,9 @@ class StatisticSums:
         used = [values[k] for k in self.columns]
         # Comparisons would swallow a NaN, so each value also goes into one sum, times zero.
         floats = [y.astype(F64) for y in used if y.dtype.kind == "f"]
-        poison = sum((y * 0.0).sum() for y in floats) if floats else used[0][0].astype(F64) * 0.0
+        poison = functools.reduce(
+            operator.add, [(y * 0.0).sum() for y in floats or [used[0].astype(F64)]]
+        )
         kept = poison == 0 if self.omit else None
         inputs: dict[tuple[str, int], Traced] = {("column", k): y for k, y in enumerate(used)}
         nodes: list[Node] = []
@@ -124,9 +129,8 @@ class StatisticSums:
         with np.errstate(all="ignore"):
             whole = self.read(n, sums, confidence_level, copies).summary()
         ends = np.cumsum([0, *(result.size for result in self.results)])
-        return [
-            Summary(*(x[..., a:b] for x in whole)) for a, b in zip(ends, ends[1:], strict=False)
-        ]
+        cuts = (slice(*pair) for pair in itertools.pairwise(ends))
+        return [Summary(*(x if x is None else x[..., cut] for x in whole)) for cut in cuts]  # type: ignore[arg-type]
 
     def histogram(self, result: int, sums: Host, shape: tuple[int, ...]) -> None:
         return None
@@ -143,14 +147,13 @@ class StatisticSums:
     def refitted(self, sums: Host, grow: bool) -> StatisticSums | None:
         if np.isfinite(sums).all():
             return None
-        shrunk = lambda scale, total: scale * np.where(np.isinf(total), 2.0**-200, 1)
         worst = abs(sums).reshape(-1, *sums.shape[-2:]).max(axis=0)
         leaves = [
-            guess._replace(scale=shrunk(guess.scale, worst[:, place.squares])) if place else guess
+            guess._replace(scale=_shrunk(guess.scale, worst[:, place.squares])) if place else guess
             for place, guess in zip(self.places.leaves, self.guess.leaves, strict=True)
         ]
         fourth = worst[:, self.places.influence][:, -self.guess.influence_scale.shape[1] :]
-        scale = shrunk(self.guess.influence_scale, fourth)
+        scale = _shrunk(self.guess.influence_scale, fourth)
         totals = [worst[:, place.totals] for place in self.places.leaves if place]
         if not all(np.isfinite(x).all() for x in [worst[:, 0], *totals]) or not scale.all():
             raise ModelError(
@@ -167,6 +170,10 @@ class StatisticSums:
 
     def continues(self, state: Mapping[str, Host]) -> bool:
         return np.array_equal(state["stage"], self.guess.stage)
+
+
+def _shrunk(scale: Host, total: Host) -> Host:
+    return scale * np.where(np.isinf(total), 2.0**-200, 1)
 
 
 def _traced(values: Host, point: Traced | int) -> Traced:

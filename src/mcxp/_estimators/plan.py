@@ -12,13 +12,16 @@ import numpy as np
 
 from .._fusion import Host
 from .._model.model import Model
-from .._run.follow import Goal
-from .._run.ladder import MAX_N, rung_from
+from .._random.samplers import Sampler
+from .._run.follow import Goal, State
+from .._run.ladder import MAX_N
 from .._run.run import Run
 from .._stats.display import duration
 from .._stats.intervals import FIRST_CHECK, Summary
 from .._stats.result import plain
 from .._stats.stopping import Tolerance, given_up
+from .._stats.verdict import other_method
+from .extrapolating import WithinReach, extrapolated
 from .methods import sampler_for
 from .options import Options, RunOptions
 from .question import Question, answer, compared
@@ -105,15 +108,18 @@ class _Pilot:
 
 
 def _seconds(call: Call, run: Run, n: int) -> float:
-    """Time ever longer runs, until one is long enough to scale up."""
+    """Time ever longer runs, until one is long enough to scale up to `n` evaluations."""
+    spent = run.sampler.spent
+    n = max(n - spent, 1)
     count = min(n, 4 * run.work.cuts.chunk)
     while True:
         began = time.perf_counter()
-        state = call.follow(run, Goal(count, None, began + 5 * _TIMING_SECONDS), final=False)
+        goal = Goal(spent + count, None, began + 5 * _TIMING_SECONDS)
+        state = call.follow(run, goal, final=False)
         if state.ended == "interrupted":
             raise KeyboardInterrupt
-        elapsed, done = time.perf_counter() - began, state.tally.n
-        if done == n or elapsed >= _TIMING_SECONDS:
+        elapsed, done = time.perf_counter() - began, state.n - spent
+        if done >= n or elapsed >= _TIMING_SECONDS:
             return elapsed * n / done
         count = min(n, math.ceil(count * min(16, 1.5 * _TIMING_SECONDS / elapsed)))
 
@@ -157,33 +163,46 @@ def plan(
     checked = compared(Model.of(model, inputs, sweep, vectorized, dtype), baseline, statistic)
     tolerance, limit = options.tolerance, options.limit
 
-    call = Call.of(checked, replace(options, tolerance=None), NOT_FINITE)
-    question = Question.of(call, statistic, histogram)
-    points = sampler_for(call, question)
-    rule = _Pilot(tolerance) if tolerance else None
+    def prepare() -> tuple[Call, Question, Sampler]:
+        call = Call.of(checked, options, NOT_FINITE)
+        question = Question.of(call, statistic, histogram)
+        return call, question, sampler_for(call, question)
+
+    call, question, points = prepare()
+    rule = tolerance and (WithinReach if points.copies > 1 else _Pilot)(tolerance)
     deadline = time.perf_counter() + (options.max_time or (_PILOT_SECONDS if rule else 1.0))
-    state = answer(
-        call, points, question, Goal(limit if rule else min(limit, FIRST_CHECK), rule, deadline)
-    )
-    ended, used = state.ended, state.tally.n
-    if ended == "interrupted":
-        report(call, state)
-    summaries = state.run.summaries(state.tally, options.confidence_level)
-    pilot, _ = estimates(call, state._replace(ended="limit"))
-    needed, reliable, notes = limit, True, []
-    if tolerance and rule:
-        forecast = tolerance.needed(summaries, used)
-        met = all(tolerance.met(s).all() for s in summaries) and ended != "max_time"
-        needed = used if met else min(rung_from(max(forecast, used + 1)), MAX_N)
-        reliable = all(rule.sure(s).all() for s in summaries) and forecast <= MAX_N
-        if not reliable:
-            notes.append(f"Not reliable: after {used:,} samples {_doubt(summaries, tolerance)}.")
-        if needed > limit:
-            notes.append(f"That exceeds max_n={limit:,}; raise it, or loosen the tolerance.")
-    began = time.perf_counter()
-    Call.of(checked, options, NOT_FINITE).run(points, state.run.accumulator)  # as every call does
+    goal = Goal(limit if rule else min(limit, points.spent + FIRST_CHECK), rule, deadline)
+    state = answer(call, points, question, goal)
+    untested = replace(call, options=replace(options, tolerance=None))
+    if state.ended == "interrupted":
+        report(untested, state)
+    pilot, _ = estimates(untested, state._replace(ended="limit"))
+    needed, reliable, note = _forecast(state, rule, limit) if rule else (limit, True, "")
+    began = time.perf_counter()  # now that kernels are compiled, what every call pays at its start
+    prepare()[0].run(points, state.run.accumulator)
     seconds = time.perf_counter() - began + _seconds(call, state.run, needed)
-    return Plan(needed, seconds, pilot, reliable, needed > limit, " ".join(notes))
+    return Plan(needed, seconds, pilot, reliable, needed > limit, note)
+
+
+def _forecast(state: State, rule: _Pilot | WithinReach, limit: int) -> tuple[int, bool, str]:
+    """The evaluations that the run needs, whether that is reliable, and a note."""
+    tolerance, points, used = rule.tolerance, state.run.sampler, state.tally.n
+    summaries = state.run.summaries(state.tally, tolerance.confidence_level)
+    forecast = tolerance.needed(summaries, used)
+    if all(tolerance.met(s).all() for s in summaries) and state.ended != "max_time":
+        needed = state.n
+    elif points.copies > 1:
+        needed = extrapolated(state, tolerance)
+    else:
+        needed = min(points.spent + state.run.ladder.rung_from(max(forecast, used + 1)), MAX_N)
+    reliable, note = all(rule.sure(s).all() for s in summaries) and forecast <= MAX_N, ""
+    if not reliable:
+        note += f" Not reliable: after {state.n:,} samples {_doubt(summaries, tolerance)}."
+    if needed > limit:
+        note += f" That exceeds max_n={limit:,}; raise it, or loosen the tolerance."
+    if note and points.method == "mc":
+        note += str(other_method(summaries, "max_n", tolerance))
+    return needed, reliable, note.strip()
 
 
 def _doubt(summaries: Sequence[Summary], tolerance: Tolerance) -> str:

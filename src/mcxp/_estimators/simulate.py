@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from .. import _checks as check
 from .._backends import choose
-from .._model.drawing import Drawn
 from .._model.inputs import Inputs, nested
-from .._model.jobs import Task
 from .._model.model import Model, checked_dtype
-from .._random.samplers import Independent
 from .._random.stream import seed_from
 from .methods import sampler_for
 from .options import Options, RunOptions
+from .points import draws_of
 from .question import Question, answer, compared
 from .reporting import report
 from .running import Call
 
-_MAX_SAMPLED = 2**31
 NOT_FINITE = "make the model finite there, or leave such samples out with nan_policy='omit'"
 
 
@@ -116,6 +112,7 @@ def sample(
     n: float,
     *,
     rng: Any = None,
+    method: str = "mc",
     backend: Any = None,
     dtype: Any = "float64",
 ) -> dict[str, Any]:
@@ -125,6 +122,7 @@ def sample(
     ----------
     inputs, n, rng, backend, dtype
         As for `simulate`.
+    method : {"mc", "sobol"}
 
     Returns
     -------
@@ -138,14 +136,5 @@ def sample(
     (5, 3)
     """
     count, dtype, found = check.count("n", n), checked_dtype(dtype), Inputs.of(inputs, {})
-    draws = found.draw(Independent(seed_from(rng)).stream(dtype), {})
-    size = sum(math.prod(x.dims) for x in draws.values.values())
-    remedy = "draw fewer, or let simulate() average them"
-    check.fits(f"n={count:,}", count * size, _MAX_SAMPLED, remedy)
-    device = choose(backend)[0]
-    drawn = Drawn(device, draws, dtype)
-    blocks = (
-        list(drawn(block)[0].values()) for block in Task(0, count, range(1)).blocks(drawn.block)
-    )
-    arrays = nested(dict(zip(draws.values, device.join(blocks, count), strict=True)))
+    arrays = nested(draws_of(found, count, seed_from(rng), dtype, choose(backend)[0], method))
     return {name: arrays[name] if name in arrays else found.constants[name] for name in inputs}

@@ -42,7 +42,7 @@ def in_stages(
         cut_short = state.ended in ("interrupted", "max_time")
         if cut_short and (not state.tally.n or (previous and previous.tally.n > state.tally.n)):
             return (previous or state)._replace(ended=state.ended)
-        state, sums, refined = _read(state, sums, level, extended)
+        state, sums, refined = _read(state, level, extended)
         done = state.ended == "settled" or (final and size == goal.limit)
         if (cut_short and refined.guess.stage[1] > 2) or state.ended == "interrupted":
             return state
@@ -59,13 +59,13 @@ def in_stages(
 
 def _read(
     state: State,
-    sums: StatisticSums,
     level: float,
     extended: Callable[[Accumulator], Accumulator],
 ) -> tuple[State, StatisticSums, Refined]:
     """The pass with any atoms that it came upon, and what it says of the next."""
     run, tally = state.run, state.tally
-    sums = getattr(run.accumulator, "inner", run.accumulator)  # it may have been rescaled
+    current: Any = run.accumulator  # it may have been rescaled
+    sums: StatisticSums = getattr(current, "inner", current)
     copies, own = run.sampler.copies, tally.sums[-1][..., : sums.width]
     with np.errstate(all="ignore"):
         each: Any = run.drawn(tally) / copies

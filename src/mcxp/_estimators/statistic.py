@@ -123,5 +123,8 @@ def _taken(
 def _difference(statistic: Statistic, *columns: Any) -> dict[Any, Any]:
     half = len(columns) // 2
     own, base = statistic.call(columns[:half]), statistic.call(columns[half:])
-    stacked = lambda y: np.stack(y) if isinstance(y, list | tuple) else y
-    return {name: stacked(y) - stacked(base[name]) for name, y in own.items()}
+    return {name: _stacked(y) - _stacked(base[name]) for name, y in own.items()}
+
+
+def _stacked(y: Any) -> Any:
+    return np.stack(y) if isinstance(y, list | tuple) else y

@@ -56,7 +56,7 @@ class Contrast(Model):
         values = {name: model.sweep[name][k] for name, k in places.items()}
         twice = _Twice(model.function, model.takes, model.positional, drawn, values, subtracted)
         takes = model.takes + tuple(map(at_baseline, drawn)) * model.inputs.swept
-        fields = vars(model) | {"function": twice, "takes": takes, "positional": ()}
+        fields: dict[str, Any] = vars(model) | {"function": twice, "takes": takes, "positional": ()}
         return cls(**fields, places=places)
 
     def baseline_of(self, point: Host | int) -> Host:
@@ -84,7 +84,7 @@ def _checked(model: Model, baseline: Any) -> dict[str, int]:
     if not isinstance(baseline, Mapping) or not baseline:
         first = {name: values[0] for name, values in model.sweep.items()}
         raise TypeError(say(given, f" must map the sweep's keys to values, such as {first}"))
-    for name, value in baseline.items():
+    for name in baseline:
         if name not in model.sweep:
             raise ValueError(say(given, f" names {name!r}; the sweep has {list(model.sweep)}"))
     return {name: _place(model.sweep[name], name, value, given) for name, value in baseline.items()}

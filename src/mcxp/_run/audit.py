@@ -24,7 +24,7 @@ from .run import Run
 
 FAILED = "its kernel did not give the same values as the function itself on the run's draws"
 _SHORTEST = 2**13  # samples in a run that is audited
-_FIRST_OPERATIONS = 2**20  # in the first part, however short the run
+_FIRST_SAMPLES, _FIRST_OPERATIONS = 4096, 2**20  # the most in the first part, however short the run
 _SHARE_FUSED, _SHARE_CALLED = 1 / 700, 1 / 50  # of the samples
 
 
@@ -44,19 +44,25 @@ class Audit(Watcher):
         if run.work.cost is None:
             self._whole_against_parts(run, state, drawn)
             return None
-        return None if self._kernel_holds(run, run.work.cost, drawn) else run.unfused(FAILED)
+        return None if self._kernel_holds(state, run.work.cost, drawn) else run.unfused(FAILED)
 
-    def _kernel_holds(self, run: Run, cost: float, drawn: int) -> bool:
-        first = power_of_two(_FIRST_OPERATIONS / cost, 16, _SHORTEST)
+    def _kernel_holds(self, state: State, cost: float, drawn: int) -> bool:
+        run, first = state.run, power_of_two(_FIRST_OPERATIONS / cost, 16, _FIRST_SAMPLES)
         # A faster device buys fewer calls on the host.
-        wanted = drawn * _SHARE_FUSED * min(HOST.chunk / run.placement.devices[0].chunk, 1)
-        while (stop := self.checked + min(self.checked or first, 32 * first)) <= max(wanted, first):
+        share = _SHARE_FUSED * min(HOST.chunk / run.placement.devices[0].chunk, 1)
+        wanted, rungs = max(drawn * share, 1.5 * first), run.work.cuts.recorded()
+        while True:
+            stop = self.checked + min(self.checked or first, 64 * first)
+            # The tally has the sums at a rung, so the kernel need not run again.
+            rung = int(rungs[min(rungs.searchsorted(stop), len(rungs) - 1)])
+            stop = rung if rung <= 1.5 * stop else stop // 4 * 4
+            if stop > wanted:
+                return True
             if not self.checked:
                 self.reference = _reference(run)
-            if not _same_sums(run, self.reference, self.checked, stop):
+            if not _same_sums(state, self.reference, self.checked, stop):
                 return False
             self.checked = stop
-        return True
 
     def _whole_against_parts(self, run: Run, state: State, drawn: int) -> None:
         """A batch is checked when the run begins, and larger ones as it grows and ends."""
@@ -76,8 +82,10 @@ def _reference(run: Run) -> Run:
     return Run(called, run.sampler, run.accumulator, Placement([HOST], 1, None))
 
 
-def _same_sums(run: Run, reference: Run, start: int, stop: int) -> bool:
-    found = run.sums(start, stop)
+def _same_sums(state: State, reference: Run, start: int, stop: int) -> bool:
+    run, (before, after) = state.run, (state.tally.until(n) for n in (start, stop))
+    known = (before.n, after.n) == (start, stop) and stop < state.tally.n
+    found = after.sums[-1][0] - before.sums[-1][0] if known else run.sums(start, stop)
     try:
         expected = reference.sums(start, stop)
     except Exception:  # it shows again when the function is called for the run itself
@@ -85,6 +93,7 @@ def _same_sums(run: Run, reference: Run, start: int, stop: int) -> bool:
     tolerance = 1e-5 if run.prepared.model.dtype == F32 else 1e-10
     with np.errstate(all="ignore"):
         allowed = tolerance * run.accumulator.magnitudes(stop - start, expected)
+        allowed += 1e-14 * abs(before.sums[-1][0])  # what the subtraction lost
         same = (abs(found - expected) <= allowed) | ~(np.isfinite(found) | np.isfinite(expected))
     suspects = np.flatnonzero(~same.all(axis=1))[:3].tolist()
     return all(_only_rounding(run, point, Task(start, stop, range(1))) for point in suspects)

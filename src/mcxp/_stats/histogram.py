@@ -72,7 +72,9 @@ class Histogram:
 
     def quantile(self, p: Any) -> Any:
         """The least value whose `cdf` is `p`. The axes of `p` come last."""
-        levels = np.reshape([check.fraction("p", one) for one in np.ravel(p).tolist()], np.shape(p))
+        levels = _numbers("p", p)
+        for end in (levels.min(), levels.max()):
+            check.fraction("p", end)
         return frozen(self._each(lambda knots, below: _along(below, knots, levels, "left")))
 
     def shortest_interval(self, coverage: float = 0.95) -> ConfidenceInterval:

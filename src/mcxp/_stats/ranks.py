@@ -9,7 +9,7 @@ import numpy as np
 from .._fusion import Host
 
 
-def linear_quantile(at: Callable[[Host], Host], p: Host, n: Host) -> Host:
+def linear_quantile(at: Callable[[Host], Host], p: Host | float, n: Host | int) -> Host:
     """NumPy's linear quantile of n values, of which ``at(rank)`` gives the sorted ones, from 0.
 
     An infinite neighbour is returned as it is.
