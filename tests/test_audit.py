@@ -6,12 +6,11 @@ from scipy import integrate
 from support import Z, assert_near, assert_same_bits, sampled
 
 import mcxp
-from mcxp._fusion import Traced
 
 
 def two_faced(z, k=1.0):
     """What no recording can see: it differs on real arrays, for one sample in a thousand."""
-    return k * z if isinstance(z, Traced) else k * z + 1000 * (abs(z - 1) < 0.002)
+    return k * z if hasattr(z, "dims") else k * z + 1000 * (abs(z - 1) < 0.002)
 
 
 @pytest.mark.filterwarnings("ignore:.*heavy tails")
@@ -24,7 +23,7 @@ def test_a_kernel_that_differs_from_the_function_is_dropped(backend):
 
 def test_longer_runs_are_checked_further(tmp_path):
     def model(z):
-        return z * 1.0 if isinstance(z, Traced) else z + (z == marked)
+        return z * 1.0 if hasattr(z, "dims") else z + (z == marked)
 
     marked = sampled(Z, 10_001, rng=1)["z"][-1]
     assert mcxp.simulate(model, Z, 10**6, rng=1).fused
@@ -37,7 +36,7 @@ def test_longer_runs_are_checked_further(tmp_path):
 
 def test_a_function_that_raises_on_real_draws_raises():
     def model(z):
-        assert isinstance(z, Traced) or not (abs(z - 1) < 0.002).any(), "out of range"
+        assert hasattr(z, "dims") or not (abs(z - 1) < 0.002).any(), "out of range"
         return z * 2
 
     with pytest.raises(AssertionError, match="out of range"):

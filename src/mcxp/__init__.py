@@ -11,6 +11,7 @@ from ._estimators.integrate import integrate
 from ._estimators.pi import pi
 from ._estimators.plan import Plan, plan
 from ._estimators.sample_size import sample_size
+from ._estimators.sensitivity import sensitivity
 from ._estimators.simulate import sample, simulate
 from ._random.distributions import (
     PERT,
@@ -37,17 +38,56 @@ from ._random.distributions import (
 from ._run.checkpoint import CheckpointError
 from ._run.progress import Interrupted
 from ._stats.estimate import Estimate
+from ._stats.histogram import Histogram
 from ._stats.result import ConfidenceInterval
+from ._stats.sensitivity import Sensitivity
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "PERT", "BackendError", "Bernoulli", "Beta", "Binomial", "BootstrapResult", "CheckpointError",
-    "Choice", "Compound", "ConfidenceInterval", "ConvergenceWarning", "DegenerateDataWarning",
-    "Estimate", "Exponential", "FromScipy", "Gamma", "Interrupted", "LogNormal", "McxpWarning",
-    "ModelError", "MultivariateNormal", "Normal", "Permutation", "Plan", "Poisson", "Process",
-    "StudentT", "Triangular", "Uniform", "Weibull", "backends", "bootstrap", "correlated",
-    "integrate", "pi", "plan", "sample", "sample_size", "simulate", "use_backend",
+    "PERT",
+    "BackendError",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "BootstrapResult",
+    "CheckpointError",
+    "Choice",
+    "Compound",
+    "ConfidenceInterval",
+    "ConvergenceWarning",
+    "DegenerateDataWarning",
+    "Estimate",
+    "Exponential",
+    "FromScipy",
+    "Gamma",
+    "Histogram",
+    "Interrupted",
+    "LogNormal",
+    "McxpWarning",
+    "ModelError",
+    "MultivariateNormal",
+    "Normal",
+    "Permutation",
+    "Plan",
+    "Poisson",
+    "Process",
+    "Sensitivity",
+    "StudentT",
+    "Triangular",
+    "Uniform",
+    "Weibull",
+    "backends",
+    "bootstrap",
+    "correlated",
+    "integrate",
+    "pi",
+    "plan",
+    "sample",
+    "sample_size",
+    "sensitivity",
+    "simulate",
+    "use_backend",
 ]  # fmt: skip
 _SUBMODULES = ("plot", "scipy", "statistics")
 

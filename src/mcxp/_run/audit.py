@@ -54,7 +54,7 @@ class Audit(Watcher):
         while True:
             stop = self.checked + min(self.checked or first, 64 * first)
             # The tally has the sums at a rung, so the kernel need not run again.
-            rung = int(rungs[min(rungs.searchsorted(stop), len(rungs) - 1)])
+            rung = int(rungs[min(int(rungs.searchsorted(stop)), len(rungs) - 1)])
             stop = rung if rung <= 1.5 * stop else stop // 4 * 4
             if stop > wanted:
                 return True
