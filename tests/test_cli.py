@@ -10,6 +10,7 @@ import pytest
 import mcxp
 from mcxp._cli import main
 from mcxp._cli.messages import in_flags
+from mcxp._messages import arg, say
 from mcxp._run.progress import Bar
 
 
@@ -77,7 +78,8 @@ def test_plan(cli, flags, n):
 def test_backends(cli, monkeypatch):
     from mcxp._backends.choice import BackendStatus
 
-    found = {"a": BackendStatus(True, "2 cores"), "b": BackendStatus(False, "use backend='a'")}
+    advice = say("use ", arg("backend", "a"))
+    found = {"a": BackendStatus(True, "2 cores"), "b": BackendStatus(False, advice)}
     monkeypatch.setattr("mcxp._cli.backends.backends", lambda: found)
     assert cli("backends")[1].split("\n")[1].split() == [
         "b",
@@ -121,7 +123,8 @@ def test_an_error_is_one_line_in_terms_of_flags(cli, line, says):
 
 
 def test_a_path_in_a_message_is_not_reworded():
-    assert in_flags("checkpoint='n=1/atol' is damaged") == "--checkpoint 'n=1/atol' is damaged"
+    error = ValueError(say(arg("checkpoint", "n=1/atol"), " is damaged"))
+    assert in_flags(error) == "--checkpoint 'n=1/atol' is damaged"
 
 
 def test_a_warning_is_one_line(cli):
@@ -164,10 +167,11 @@ def test_a_bad_plot_is_refused_before_the_work(cli, no_sampling, flags, says):
 
 @pytest.mark.parametrize(
     ("module", "line", "extra"),
-    [("matplotlib", "pi --plot pi.png", "plot"), ("duckdb", "bootstrap - --column x", "files")],
+    [("matplotlib", "pi --plot pi.png", "plot"), ("chardet", "bootstrap x --column x", "files")],
 )
 def test_a_missing_extra_is_named(cli, no_sampling, monkeypatch, module, line, extra):
     monkeypatch.setitem(sys.modules, module, None)
+    open("x", "w").close()
     status, _, err = cli(line)
     assert status == 1 and f'pip install ".[{extra}]"' in err
 

@@ -73,6 +73,12 @@ UNTIDY = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("e,\n", "e\n"),
     "quotes": CLEAN.replace("p", '"p, ""and""\n\nmore"').replace("q", '5" nail'),
+    "Windows-1252": CLEAN.replace("p", "é").encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Japanese": CLEAN.replace("p", "東京").encode("cp932"),
+    "dollars": 'x\n$1.50\n($2.25)\n"$1,234.50"\n$4\n$0.75\n',
+    "euros": "x\n1,50 €\n-2,25 €\n1.234,50 €\n4 €\n0,75 €\n".encode("cp1252"),
+    "a firm called Total": CLEAN.replace("c,", "Total,").replace("e,0", "SD,0"),
     "minus sign": CLEAN.replace("-", "−"),
     "label that is the column's name": CLEAN.replace("a,", "x,"),
 }
@@ -124,7 +130,7 @@ def test_parquet(cli):
         (CLEAN.replace("4,", "4 kg,"), "row 5: '4 kg' in 'x' is not a finite number"),
         (CLEAN.replace("4,", "1e999,"), "row 5: '1e999'"),
         (CLEAN.replace("4,", "true,"), "row 5: 'true'"),
-        ("Title\n\n" + CLEAN.replace("\nd,4", "\n\nd,#DIV/0!"), "row 8: '#DIV/0!'"),
+        ("Title\n\n" + CLEAN.replace("\nd,4", "\n\nd,#DIV/0!"), "row 8: 'x' has a missing value"),
         (CLEAN.replace("4,", ","), "row 5: 'x' has a missing value"),
         (CLEAN.replace("4,", "NaN,"), "--drop-missing"),
         (LONE.replace("\n4", '\n""'), "row 5: 'x' has a missing value"),
@@ -149,8 +155,8 @@ def test_parquet(cli):
         ("", "empty"),
         ("x\n", "no rows"),
         ("x\n1\n", "has 1 value"),
-        (CLEAN.replace("p", "é").encode("cp1252"), "UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("x\n$1\n£5\n$9\n", "row 3: '£5' in 'x' is not in the currency or unit of '$1'"),
+        ("x,y\na,1\nb,2\n", "column 'x' holds no numbers"),
         (b"PAR1 cut short", "cannot be read"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -306,3 +312,73 @@ def test_values_keep_their_labels_when_read_in_parallel(cli, name):
     Path("both.csv").write_text(table(arm=np.array(["A", "B"])[value], x=value))
     duckdb.sql(f"COPY (FROM 'both.csv') TO '{name}'")
     assert cli(None, "--compare arm", name=name)[0]["value"] == 1
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_a_large_file_keeps_its_order(cli, name):
+    row = np.arange(260_000)
+    x, user = np.random.default_rng(0).normal(size=row.size).round(3), row // 1000
+    content = table(x=x, user=user, site=user % 3, y=np.where(row == 250_000, "", "1"))
+    Path("all.csv").write_text(content)
+    duckdb.sql(f"COPY (FROM 'all.csv') TO '{name}'")
+    found, _ = cli(None, "--clusters user --strata site", name=name)
+    assert same(found, x, clusters=user, strata=user % 3)
+    assert f"row {250_001 + name.endswith('csv')}: 'y'" in cli(None, column="y", name=name)[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (CLEAN.replace("a,", "Total,1238.5,\na,"), "row 2"),
+        (CLEAN + "Total,1238.5,\nCount,5,\n", "rows 7, 8"),
+        (CLEAN + "Mean,247.7,\nSD,551.6,\n", "rows 7, 8"),
+        (CLEAN.replace("c,", "East total,-0.75,\nc,") + "West total,1239.25,\n", "rows 4, 8"),
+    ],
+)
+def test_summary_rows_are_named_and_dropped(cli, content, rows):
+    assert "--summary-rows drop" in cli(content)[1]
+    found, err = cli(content, "--summary-rows drop")
+    assert same(found, X) and rows in err
+
+
+def test_no_header(cli):
+    assert "--no-header" in cli(LONE[2:], column="1.5")[1]
+    assert same(cli(CLEAN.split("\n", 1)[1], "--no-header", column="2")[0], X)
+
+
+def test_units(cli):
+    found, _ = cli(CLEAN.replace("a,", ",(ms),\na,"))
+    assert same(found, X) and found["unit"] == "ms"
+    found, _ = cli("x\n10%\n15%\n50%\n")
+    assert (found["value"], found["unit"]) == (25, "%")
+    assert cli("x\nyes\nNo\nno\nno\n")[0]["value"] == 0.25
+
+
+def test_workbook(cli):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for sheet, factor in ((book.active, 2), (book.create_sheet("Data"), 1)):
+        for row in [["Title"], [], ["id", "x"], *(["a", factor * x] for x in X)]:
+            sheet.append(row)
+    book.save("d.xlsx")
+    assert "--sheet" in cli(None, name="d.xlsx")[1]
+    assert same(cli(None, "--sheet data", name="d.xlsx")[0], X)
+
+
+def test_several_results(cli):
+    flags = "--column y --statistic mean --statistic sd --ratio x/y"
+    found, _ = cli(table(x=SAMPLE, y=USER), flags)
+    expected = [SAMPLE.mean(), SAMPLE.std(ddof=1), 9.5, USER.std(ddof=1), SAMPLE.mean() / 9.5]
+    assert [record["value"] for record in found] == pytest.approx(expected)
+
+
+def test_block_length(cli):
+    assert same(cli(table(x=SAMPLE), "--block-length 5")[0], SAMPLE, block_length=5)
+
+
+def test_csv_keeps_labels_as_text(cli, capsys):
+    Path("d.csv").write_text(table(x=SAMPLE, y=USER, arm=np.tile(["=1+1", "@a"], 30)))
+    flags = "bootstrap d.csv --ratio x/y --column x --compare arm --resamples 99"
+    assert main([*flags.split(), "--csv"]) == 0
+    assert capsys.readouterr().out.count('"\'@a","\'=1+1"') == 2
+    assert main(flags.split()) == 0
+    assert "arm minus baseline" in capsys.readouterr().out

@@ -1,4 +1,4 @@
-"""The ``mcxp`` command. DuckDB and Matplotlib are imported only by the work that needs them."""
+"""The ``mcxp`` command. Readers and Matplotlib are imported only by the work that needs them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _run(argv: Sequence[str] | None) -> int:
         complain("error", "there is not enough memory; ask for less, or use a smaller file")
         return 1
     except (ValueError, OSError, ImportError, BackendError) as error:
-        complain("error", in_flags(str(error)))
+        complain("error", in_flags(error))
         return 1
     except KeyboardInterrupt:
         complain("interrupted", "the run was not finished")
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     with warnings.catch_warnings(action="ignore"):  # those of libraries mean nothing to its user
         warnings.simplefilter("always", McxpWarning)
-        warnings.showwarning = lambda message, *_, **__: complain("warning", in_flags(str(message)))
+        warnings.showwarning = lambda message, *_, **__: complain("warning", in_flags(message))
         try:
             status = _run(argv)
             sys.stdout.flush()

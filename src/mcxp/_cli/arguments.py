@@ -41,6 +41,12 @@ def whole(text: str) -> int:
     return int(value)
 
 
+def _seed(text: str) -> int:
+    if (seed := whole(text)) < 0:
+        raise CommandError(f"--seed {seed} is negative; give a seed of 0 or more")
+    return seed
+
+
 def number(text: str) -> float:
     try:
         return float(text)
@@ -85,7 +91,7 @@ def add_tolerances(parser: Parser) -> None:
 def add_sampling(parser: Parser) -> None:
     """The flags that `sampling` reads, and --plot."""
     add_confidence(parser)
-    parser.add_argument("--seed", type=whole, help="repeat a run (default: a new seed, printed)")
+    parser.add_argument("--seed", type=_seed, help="repeat a run (default: a new seed, printed)")
     parser.add_argument(
         "--backend", type=_devices, help="auto, or a name that 'mcxp backends' lists"
     )

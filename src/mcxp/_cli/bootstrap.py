@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from .. import BootstrapResult, Interrupted, bootstrap
+from .. import Interrupted, bootstrap
 from .._bootstrap.intervals import METHODS
 from . import arguments, picture, statistics
-from .columns import Columns, read
-from .designs import design, shares_clusters
-from .messages import answer, complain, counted, quoted
-from .numbers import MARKS
-from .table import opened
+from .designs import design
+from .messages import CommandError, complain, counted, quoted
+from .reading.columns import Columns, read
+from .reading.numbers import MARKS
+from .report import Finding, report
+from .statistics import Statistic
 
 _LABELS = {
     "compare": "labels of two arms; gives the second minus the first, in sorted order",
@@ -26,88 +27,145 @@ def register(commands: Any) -> None:
         commands,
         "bootstrap",
         run,
-        "latency.csv --column ms --statistic p95",
-        "orders.parquet --column revenue --compare arm --clusters user",
+        "latency.csv --column ms --statistic median --statistic p95",
+        "orders.xlsx --ratio revenue/visits --compare arm --clusters user",
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="a CSV, TSV or Parquet file, or - for standard input")
-    add("--column", required=True, metavar="NAME", help="the column of numbers")
+    add("file", metavar="FILE", help="CSV, TSV, Parquet or a workbook, or - for standard input")
+    add("--csv", action="store_true", help="print the results as CSV, unrounded")
+
+    add = parser.add_argument_group(
+        "what to estimate; the first three may be repeated"
+    ).add_argument
+    add("--column", action="append", default=[], metavar="NAME", help="a column of numbers")
     add(
         "--statistic",
+        action="append",
         type=statistics.statistic,
-        default="mean",
         metavar="NAME",
         help=f"{statistics.CHOICES} (default: mean)",
     )
+    add(
+        "--ratio",
+        action="append",
+        default=[],
+        type=statistics.ratio,
+        metavar="A/B",
+        help="the sum of column A over that of column B",
+    )
     for role, meaning in _LABELS.items():
         add(f"--{role}", metavar="COLUMN", help=meaning)
+    add(
+        "--block-length",
+        type=lambda text: text if text == "auto" else arguments.whole(text),
+        metavar="N",
+        help="resample blocks of this many rows, for a time series",
+    )
     add(
         "--method",
         type=str.lower,
         choices=("auto", *METHODS),
         default="auto",
         metavar="NAME",
-        help=f"{', '.join(METHODS)} (default: auto, which is bca where that is sound)",
+        help=f"{', '.join(METHODS)} (default: auto, which chooses by the data)",
     )
     add("--resamples", type=arguments.whole, default=9999, metavar="N", help="(default: 9999)")
-    add("--drop-missing", action="store_true", help="drop rows with a missing value")
+
+    add = parser.add_argument_group("how to read the file").add_argument
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the one with the columns)")
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 (default: detected)")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the columns have names; without, they go by number, from 1",
+    )
     add("--decimal", choices=MARKS, help="the decimal mark, if the column does not show which")
-    add("--last-row", choices=("keep", "drop"), help="for a last row that looks like a total")
+    add("--drop-missing", action="store_true", help="drop rows with a missing value")
+    add("--summary-rows", choices=("keep", "drop"), help="for rows that look like totals or means")
+    add("--last-row", choices=("keep", "drop"), help="count the last row as data, or drop it")
     arguments.add_sampling(parser)
 
 
+def _encoding(name: str) -> str:
+    try:
+        "text".encode(name)
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(
+            f"{quoted(name)} is unknown; give a name such as utf-8, cp1252 or shift_jis"
+        ) from None
+    return name
+
+
 def run(args: argparse.Namespace) -> None:
-    """Give a confidence interval for a statistic of a file's column."""
+    """Give confidence intervals for statistics of a file's columns."""
+    chosen = args.statistic or [statistics.statistic("mean")]
+    count = len(args.column) * len(chosen) + len(args.ratio)
+    _check_flags(args, count)
+    wanted = [("column", name) for name in args.column]
+    wanted += [("ratio", name) for pair in args.ratio for name in pair]
+    wanted += [(role, name) for role in _LABELS if (name := getattr(args, role)) is not None]
+    questions = [
+        (columns, statistic)
+        for columns in read(args, [[name] for name in args.column] + args.ratio, wanted)
+        for statistic in (chosen if len(columns.names) == 1 else [statistics.RATIO])
+    ]
+    findings: list[Finding] = []
+    try:
+        for columns, statistic in questions:
+            _estimate(columns, statistic, args, findings)
+    except KeyboardInterrupt:
+        if findings:
+            report(findings, args, count > 1)
+        raise
+    if any(statistic.name in ("min", "max") for statistic in chosen):
+        complain("warning", "no resample goes beyond the data, so an extreme's interval is unsound")
+    report(findings, args, count > 1)
+    if args.plot is not None:
+        _draw(findings, args.plot)
+
+
+def _check_flags(args: argparse.Namespace, count: int) -> None:
+    mistakes = {
+        "give --column NAME or --ratio A/B": not count,
+        "--statistic needs a --column, since a --ratio is of sums": args.statistic
+        and not args.column,
+        "give --json or --csv, not both": args.json and args.csv,
+        f"--plot draws one result, and {count} are asked for": args.plot is not None and count > 1,
+    }
+    for message, made in mistakes.items():
+        if made:
+            raise CommandError(f"{message}; see mcxp bootstrap --help", status=2)
     if args.plot is not None:
         picture.check(args.plot, args.file)
-    wanted = {
-        role: name for role in ("column", *_LABELS) if (name := getattr(args, role)) is not None
+
+
+def _estimate(
+    columns: Columns, statistic: Statistic, args: argparse.Namespace, findings: list[Finding]
+) -> None:
+    """Append to `findings`, which outlasts a Ctrl-C."""
+    options = arguments.sampling(args) | {
+        "n_resamples": args.resamples,
+        "method": args.method,
+        "block_length": args.block_length,
+        "nan_policy": "omit" if args.drop_missing else "raise",
     }
-    with opened(args.file, wanted) as table:
-        columns = read(table, args.decimal, args.last_row, args.drop_missing)
-    options = design(columns, args.statistic) | arguments.sampling(args)
+    if findings:  # so that one seed repeats them all
+        options["rng"] = findings[0].result.seed
     try:
-        result = bootstrap(n_resamples=args.resamples, method=args.method, **options)
+        result = bootstrap(**options | design(columns, statistic))
     except Interrupted as stop:
         if stop.result is not None:
-            _report(stop.result, columns, args)
+            findings.append(Finding(columns, statistic.name, stop.result))
         raise
+    findings.append(finding := Finding(columns, statistic.name, result))
     if lost := args.resamples - result.n_resamples:
-        complain("warning", f"left out {counted(lost, 'resample')} with too few rows of an arm")
-    if args.statistic.name in ("min", "max"):
-        complain("warning", "no resample goes beyond the data, so an extreme's interval is unsound")
-    _report(result, columns, args)
-    if args.plot is not None:
-        from .. import plot
-
-        with picture.panels(args.plot, 6.4) as ax:
-            plot.distribution(result, ax=ax)
-            ax.set_xlabel(_subject(columns, args.statistic.name), parse_math=False)
+        left_out = f"left out {counted(lost, 'resample')}"
+        complain("warning", f"{left_out} on which the {finding.subject()} is undefined")
 
 
-def _subject(columns: Columns, statistic: str) -> str:
-    subject = f"{statistic} of {quoted(columns.name)}"
-    if arms := columns.labels.get("compare"):
-        subject += f", {quoted(arms.names[1])} minus {quoted(arms.names[0])}"
-    return subject
+def _draw(findings: list[Finding], name: str) -> None:
+    from .. import plot
 
-
-def _report(result: BootstrapResult, columns: Columns, args: argparse.Namespace) -> None:
-    record = result.to_dict() | {
-        "column": columns.name,
-        "statistic": args.statistic.name,
-        "rows": len(columns.values),
-        "dropped_rows": columns.dropped,
-    }
-    sizes = [counted(len(columns.values), "row")]
-    for role, labels in columns.labels.items():
-        if role == "compare":
-            first, second = labels.names
-            record[role] = {"column": labels.name, "first": first, "second": second}
-        else:
-            record[role] = {"column": labels.name, "count": len(labels.names)}
-            sizes.append(f"{len(labels.names):,} {role}")
-    if shares_clusters(columns):
-        sizes.append("resampled whole across both arms")
-    heading = f"{_subject(columns, args.statistic.name)} ({', '.join(sizes)})"
-    answer(args.json, record, f"{heading}\n{result!r}")
+    with picture.panels(name, 6.4) as ax:
+        plot.distribution(findings[0].result, ax=ax)
+        ax.set_xlabel(findings[0].subject(), parse_math=False)

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from .._fusion import Array
-from .columns import Columns, Labels
 from .messages import CommandError, counted, listed, quoted
-from .statistics import Statistic
+from .reading.cells import Labels
+from .reading.columns import Columns
+from .statistics import RATIO, Statistic
 
 
 def design(columns: Columns, statistic: Statistic) -> dict[str, Any]:
     values, arms = columns.values, columns.labels.get("compare")
     groups = {role: labels.codes for role, labels in columns.labels.items() if role != "compare"}
+    calling = {"vectorized": False} if statistic is RATIO else {}
     _check_nested(columns)
     if arms is None:
-        _check_size(columns, slice(None), f"column {quoted(columns.name)}")
-        return {"data": values, "statistic": statistic.function, **groups}
+        _check_size(columns, slice(None), f"column {quoted(columns.names[0])}")
+        return {"data": values, "statistic": statistic.function, **calling, **groups}
     if len(arms.names) != 2:
         raise CommandError(
             f"--compare needs exactly 2 labels, but column {quoted(arms.name)} has "
@@ -39,6 +41,7 @@ def design(columns: Columns, statistic: Statistic) -> dict[str, Any]:
         "data": tuple(values[side] for side in sides),
         "statistic": statistic.between_samples,
         "paired": False,
+        **calling,
         **{role: tuple(codes[side] for side in sides) for role, codes in groups.items()},
     }
 
@@ -72,3 +75,6 @@ def _check_size(columns: Columns, rows: Array | slice, what: str) -> None:
     if size < 2:
         unit = "cluster" if clusters else "value"
         raise CommandError(f"{what} has {counted(size, unit)}; a bootstrap needs at least 2")
+    if columns.values.ndim > 1 and not columns.values[rows, 1].sum():
+        name = quoted(columns.names[1])
+        raise CommandError(f"the ratio is undefined for {what}, since {name} adds up to zero")

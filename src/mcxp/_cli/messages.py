@@ -2,37 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import json
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-_FLAGS = {
-    "rng": "--seed",
-    "confidence_level": "--confidence",
-    "n_resamples": "--resamples",
-    "max_n": "--max-n",
-    "max_time": "--max-time",
-    **{
-        name: f"--{name}"
-        for name in (
-            *("n", "atol", "rtol", "replicates", "workers", "backend", "checkpoint"),
-            *("sd", "proportion", "mean", "method", "strata", "clusters"),
-        )
-    },
-}
-_PHRASES = {
-    r"\w+=None and | and \w+=None": "",
-    r", a list of devices, or an array namespace": ", or several with commas between",
-    r"\['cupy:0', 'cupy:1'\]": "cupy:0,cupy:1",
-    r"\b(needs|give) n\b": r"\1 n=",
-    r", or drop such resamples with nan_policy='omit'": "",
-}
-# Quoted text comes first so that it is passed over: it may be a path.
-_KEYWORD = re.compile(
-    r"""(?<!\w)'[^']*'|\b(\w+)=(?=(['"\w\[-])?)|\b(atol|rtol|max_n|max_time|confidence_level)\b"""
-)
+from .._messages import Argument, Message
+
+_RENAMED = {"rng": "seed", "confidence_level": "confidence", "n_resamples": "resamples"}
+_ROWS_NAMED = 20
 
 
 class CommandError(Exception):
@@ -43,16 +22,29 @@ class CommandError(Exception):
         self.status = status
 
 
-def in_flags(message: str) -> str:
-    """A message of the library, with flags in place of its keywords."""
+def _flag(argument: Argument) -> str:
+    if argument.name == "nan_policy":
+        return "--drop-missing"
+    flag = "--" + _RENAMED.get(argument.name, argument.name).replace("_", "-")
+    return flag if argument.shown in (None, "None") else f"{flag} {argument.shown}"
 
-    def flag(match: re.Match[str]) -> str:
-        name = match[1] or match[3]
-        return _FLAGS[name] + " " * bool(match[2]) if name in _FLAGS else match[0]
 
-    for phrase, replacement in _PHRASES.items():
-        message = re.sub(phrase, replacement, message)
-    return _KEYWORD.sub(flag, message)
+def in_flags(said: object) -> str:
+    """An error, a warning or a text of the library, with flags for the arguments that it names."""
+    message = said.args[0] if isinstance(said, Exception) and said.args else said
+    message = getattr(said, "strerror", None) or message
+    return message.spelled(_flag) if isinstance(message, Message) else str(said)
+
+
+def extra(module: str) -> Any:
+    """Import a library that reads files."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise CommandError(
+            f"reading this file needs {module}; install mcxp's extra 'files', "
+            'as in pip install ".[files]"'
+        ) from None
 
 
 def _write(text: str, stream: TextIO) -> None:
@@ -62,7 +54,7 @@ def _write(text: str, stream: TextIO) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def answer(as_json: bool, record: dict[str, Any], text: str) -> None:
+def answer(as_json: bool, record: Any, text: str) -> None:
     _write(json.dumps(record) if as_json else text, sys.stdout)
 
 
@@ -82,3 +74,8 @@ def quoted(text: str) -> str:
 def listed(names: Sequence[str], most: int) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(quoted, names[:most])) + rest
+
+
+def numbered(rows: Any) -> str:
+    rest = f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_ROWS_NAMED]))}{rest}"

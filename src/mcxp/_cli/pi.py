@@ -21,6 +21,7 @@ def register(commands: Any) -> None:
     add("--max-n", type=whole, metavar="N", help="bound a run with a tolerance (default: 1e10)")
     add("--max-time", type=number, metavar="SECONDS", help="stop after about this long")
     add("--checkpoint", metavar="FILE", help="save progress to this file, and resume from it")
+    add("--method", type=str.lower, metavar="NAME", help="how to pick points (default: mc)")
     arguments.add_sampling(parser)
 
 
@@ -30,6 +31,8 @@ def run(args: argparse.Namespace) -> None:
         picture.check(args.plot, args.checkpoint)
     names = ("atol", "rtol", "replicates", "max_n", "max_time", "checkpoint")
     options = {name: getattr(args, name) for name in names} | arguments.sampling(args)
+    if args.method is not None:
+        options["method"] = args.method
     try:
         result = pi(args.n, **options)
     except Interrupted as stop:

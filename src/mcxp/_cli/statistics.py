@@ -32,15 +32,29 @@ class Statistic(NamedTuple):
     name: str
     function: Callable[..., Array]
 
-    def between_samples(self, first: Array, second: Array, axis: int) -> Array:
+    def between_samples(self, first: Array, second: Array, axis: int = 0) -> Array:
         return self.function(second, axis=axis) - self.function(first, axis=axis)
 
     def between_rows(self, values: Array, arm: Array) -> Array:
         """The same difference for one table, of which a resample may miss an arm."""
         try:
-            return self.between_samples(values[arm == 0], values[arm == 1], 0)
+            return self.between_samples(values[arm == 0], values[arm == 1])
         except (ValueError, IndexError):  # how a maximum or a quantile refuses an empty array
             return np.nan
+
+
+#: Of a table of two columns, rows first. It takes one resample at a time.
+RATIO = Statistic("ratio", lambda x, axis=0: x[:, 0].sum() / x[:, 1].sum())
+
+
+def ratio(text: str) -> list[str]:
+    names = text.split(" / " if " / " in text else "/")
+    if len(names) != 2 or not all(names):
+        raise argparse.ArgumentTypeError(
+            f"{quoted(text)} is not two columns, such as clicks/views; "
+            "if a name holds a slash, part them with spaces, as in 'km/h / cost'"
+        )
+    return names
 
 
 def statistic(text: str) -> Statistic:
