@@ -143,7 +143,8 @@ def _estimate(
     columns: Columns, statistic: Statistic, args: argparse.Namespace, findings: list[Finding]
 ) -> None:
     """Append to `findings`, which outlasts a Ctrl-C."""
-    options = arguments.sampling(args) | {
+    options: dict[str, Any] = arguments.sampling(args)
+    options |= {
         "n_resamples": args.resamples,
         "method": args.method,
         "block_length": args.block_length,

@@ -26,7 +26,7 @@ def _flag(argument: Argument) -> str:
     if argument.name == "nan_policy":
         return "--drop-missing"
     flag = "--" + _RENAMED.get(argument.name, argument.name).replace("_", "-")
-    return flag if argument.shown in (None, "None") else f"{flag} {argument.shown}"
+    return flag if argument.shown in (None, "", "None") else f"{flag} {argument.shown}"
 
 
 def in_flags(said: object) -> str:

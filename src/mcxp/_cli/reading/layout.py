@@ -131,7 +131,9 @@ def cut(rows: Iterator[list[str]], header: Header, wanted: Wanted) -> Table:
     kept = sorted(near.intersection(range(width)))
     pick = itemgetter(*kept) if width > 1 else itemgetter(slice(1))
     cells: list[str] = []
-    numbers, ragged, long = [], [], []
+    numbers: list[int] = []
+    ragged: list[int] = []
+    long: list[int] = []
     number, first = 0, header.row + bool(units) + 1
     try:
         for number, row in enumerate(rows, 1):

@@ -85,7 +85,7 @@ def read(table: Table, k: int, decimal: str | None) -> Numbers:
     values = signs.astype(float)[codes]
     given = abs(values) == 1
     pieces = map(getitem, compress(digits, given.tolist()), spans[codes[given]])
-    values[given] *= np.fromiter(map(float, pieces), float)
+    values[given] *= np.fromiter(pieces, np.float64)
     counted = np.isfinite(values) & (values != 0)  # zero is zero in any unit
     first = counted.argmax() if counted.any() else readable.argmax()
     found = Numbers(values, unit := units[codes[first]])

@@ -30,7 +30,7 @@ def _sums_up(value: float, x: Array, kind: int) -> bool:
     minor = [len(x), np.median(x), x.min(), x.max(), x.std(), sd, sd**2, sd / len(x) ** 0.5]
     figures = np.array({_MINOR: minor, _BLANK: []}.get(kind, [x.mean()]))
     rounds_to = (abs(figures - value) < 0.51 / 10**decimals).any()
-    return rounds_to or (kind in (_TOTAL, _BLANK) and _is_sum(value, x))
+    return bool(rounds_to) or (kind in (_TOTAL, _BLANK) and _is_sum(value, x))
 
 
 def _agree(values: Array, places: Array, data: Array, kind: int, plain: bool) -> bool:
@@ -44,7 +44,7 @@ def _agree(values: Array, places: Array, data: Array, kind: int, plain: bool) ->
         hits.append(any(_sums_up(value, x, kind) for x in blocks))
         inside.append(any(x.min() <= value <= x.max() for x in blocks))
     # The totals of a rate are weighted means, which show only by never lying outside their blocks.
-    return np.mean(hits) >= 0.5 or (kind == _TOTAL and plain and len(hits) > 1 and all(inside))
+    return 2 * sum(hits) >= len(hits) or (kind == _TOTAL and plain and len(hits) > 1 and all(inside))
 
 
 def _titled(texts: Array, columns: list[Array]) -> Array:
