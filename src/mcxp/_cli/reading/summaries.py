@@ -44,7 +44,9 @@ def _agree(values: Array, places: Array, data: Array, kind: int, plain: bool) ->
         hits.append(any(_sums_up(value, x, kind) for x in blocks))
         inside.append(any(x.min() <= value <= x.max() for x in blocks))
     # The totals of a rate are weighted means, which show only by never lying outside their blocks.
-    return 2 * sum(hits) >= len(hits) or (kind == _TOTAL and plain and len(hits) > 1 and all(inside))
+    return 2 * sum(hits) >= len(hits) or (
+        kind == _TOTAL and plain and len(hits) > 1 and all(inside)
+    )
 
 
 def _titled(texts: Array, columns: list[Array]) -> Array:
