@@ -7,10 +7,12 @@ from collections.abc import Callable
 from .._random.samplers import Sampler
 from .question import Question
 from .running import Call
+from .sobol import sobol
 
 #: A method may run pilots, whose evaluations must leave room within ``call.options.limit``.
 SAMPLERS: dict[str, Callable[[Call, Question], Sampler]] = {
     "mc": lambda call, question: call.independent,
+    "sobol": sobol,
 }
 
 
