@@ -1,0 +1,152 @@
+"""Let short pilots choose a method, by the work that each would need for the tolerance.
+
+Work is samples times a count of operations, so no choice depends on the clock or the machine.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._backends import HOST
+from .._random.samplers import Sampler
+from .._random.samplers.mapped import Mapped
+from .._random.samplers.mixture import Steered
+from .._run.follow import Goal
+from .._run.placement import Placement
+from .._sizes import power_of_two
+from .._stats.intervals import FIRST_CHECK, Summary
+from .._stats.stopping import Tolerance, unvaried
+from .importance import steered, surveyed
+from .question import Question, answer
+from .running import Call
+from .sobol import sobol
+from .training.pilot import Budget, OutOfTime, derived_seed
+from .vegas import vegas
+
+_FIRST = 2**13  # samples in a method's first pilot
+_PILOTS = 0.04  # the share of the best method's work that a longer pilot may take
+_CLOSE = 16.0  # times the best one's work, within which a method stays in the race
+#: Operations for a sample of a model that is called: on arrays, and on numbers.
+_CALLED, _SCALAR = 1e3, 5e4
+#: Operations for one coordinate of a point.
+_COORDINATE = {"mc": 15.0, "sobol": 25.0, "vegas": 60.0, "importance": 70.0}
+#: What training takes: evaluations of the model, and operations on the host.
+_TRAINING = {"vegas": (4e4, 2e8), "importance": (2e5, 5e8)}
+_SEEN = 0.01  # the share of plain draws that must hit an event for a map to find all its parts
+
+
+@dataclass
+class _Entry:
+    sampler: Sampler
+    summaries: list[Summary]
+    n: int
+    cost: float
+
+
+class _Race:
+    def __init__(self, call: Call, question: Question, budget: Budget) -> None:
+        options = replace(
+            call.options, placement=Placement([HOST], 1, None), checkpoint=None, saved=None,
+            progress=False, replicates=None, keep=0,
+        )  # fmt: skip
+        self.call, self.question, self.budget = replace(call, options=options), question, budget
+        self.entries: dict[str, _Entry] = {}
+        self.size, self.model_cost = 1, 0.0
+
+    def enter(self, sampler: Sampler, n: int) -> None:
+        """Run a pilot, on draws that the estimate will not use."""
+        self.budget.check_clock()
+        seed = derived_seed(self.call.options.seed, f"auto {n}")
+        goal = Goal(n, None, self.budget.deadline)
+        state = answer(self.call, replace(sampler, seed=seed), self.question, goal)  # type: ignore[call-arg]
+        self.budget.spent += state.n
+        if state.ended in ("interrupted", "max_time"):
+            raise KeyboardInterrupt if state.ended == "interrupted" else OutOfTime
+        run, model = state.run, self.call.prepared.model
+        if not self.model_cost:
+            called = model.points * (_CALLED if model.vectorized else _SCALAR)
+            self.model_cost = run.work.cost * run.work.slices.number if run.work.cost else called
+        summaries = run.summaries(state.tally, self.call.options.confidence_level)
+        self.entries[sampler.method] = _Entry(sampler, summaries, n, self._cost(sampler))
+
+    def _cost(self, sampler: Sampler) -> float:
+        components = len(sampler.mixture.shares) if isinstance(sampler, Steered) else 0
+        each = _COORDINATE[sampler.method] + 4 * components
+        return self.model_cost + self.size * each + 20 * components
+
+    def _tolerances(self) -> list[Tolerance]:
+        """For each result. A run of fixed length aims at what Sobol's points would reach."""
+        options, entry = self.call.options, self.entries["sobol"]
+        if options.tolerance:
+            return [options.tolerance] * len(entry.summaries)
+        found = []
+        for s in entry.summaries:
+            reached = s.half_width * (entry.n / options.limit) ** (
+                0.5 if s.rate is None else s.rate
+            )
+            blind = unvaried(s) | (s.exact & (s.value == 0))
+            atol, rtol = np.where(blind, 0, reached), np.where(blind, 0.01, 0)
+            found.append(Tolerance(atol, rtol, options.confidence_level))  # type: ignore[arg-type]
+        return found
+
+    def work(self) -> dict[str, float]:
+        """The operations that each method would need for the whole run."""
+        tolerances, work = self._tolerances(), {}
+        spreads = {
+            method: [s.sd if s.spread is None else s.spread for s in entry.summaries]
+            for method, entry in self.entries.items()
+        }
+        for method, entry in self.entries.items():
+            pairs = zip(tolerances, entry.summaries, strict=True)
+            n = max(FIRST_CHECK, *(t.needed([s], entry.n) for t, s in pairs))
+            # A pilot that saw far less spread than the steered one has missed something rare.
+            seen = zip(spreads[method], spreads.get("importance", []), strict=False)
+            blind = any((4 * own < other).any() for own, other in seen)
+            work[method] = math.inf if blind else n * entry.cost
+        return work
+
+    def pays(self, method: str) -> bool:
+        evaluations, operations = _TRAINING[method]
+        return min(self.work().values()) > 2 * (evaluations * self.model_cost + operations)
+
+    def winner(self) -> Sampler:
+        """Methods that are close get longer pilots, while those are cheap beside the run."""
+        while True:
+            work = self.work()
+            best = min(reversed(work), key=work.__getitem__)
+            close = [self.entries[m] for m in work if work[m] <= _CLOSE * work[best] < math.inf]
+            n = 4 * min((entry.n for entry in close), default=0)
+            longer = [entry for entry in close if entry.n < n]
+            price = n * sum(entry.cost for entry in longer)
+            if len(close) < 2 or price > _PILOTS * work[best] or n * len(longer) > self.budget.left:
+                return self.entries[best].sampler
+            for entry in longer:
+                self.enter(entry.sampler, n)
+
+
+def auto(call: Call, question: Question, budget: Budget) -> Sampler:
+    """A method that trains gets the `budget.most` evaluations that it would get by itself."""
+    if budget.most < 2**11:
+        return sobol(call, question)
+    first, race = power_of_two(budget.most / 8, 1, _FIRST), _Race(call, question, budget)
+    with np.errstate(all="ignore"):
+        survey = surveyed(call, question, budget.another())
+        race.size = survey.pilot.size if survey else 1
+        race.enter(call.independent, first)
+        race.enter(sobol(call, question), first)
+        if survey is None:
+            return race.winner()
+        hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1)
+        if len(hits) and (hits.min() < _SEEN or race.pays("importance")):
+            sampler = steered(call, survey)
+            if isinstance(sampler, Steered):
+                race.enter(sampler, first)
+        rare = "importance" in race.entries and hits.min() < _SEEN
+        if not rare and race.pays("vegas"):
+            sampler = vegas(call, question, budget.another())
+            if isinstance(sampler, Mapped):
+                race.enter(sampler, first)
+        return race.winner()

@@ -1,0 +1,95 @@
+"""Weighted points from a mixture of normals, in the inputs' standard normal space."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._fusion import F64, I64, DType, Host, kernel
+from ..stream import Stream
+from .base import Sampler
+from .blocks import Block
+from .placed import Placed
+
+#: Every share is a whole number of these parts, so that a lookup picks the component.
+SLOTS = 2**12
+_NAME = "\0mixture"  # which no input has
+
+
+class Mixture(NamedTuple):
+    """Normals with independent coordinates. The axes are (component, coordinate)."""
+
+    shares: Host
+    means: Host
+    scales: Host
+
+    @property
+    def spherical(self) -> bool:
+        return bool((self.scales == self.scales[:, :1]).all())
+
+    def coefficients(self) -> tuple[Host, Host, Host]:
+        """c, a and b in a component's share times its density over φ(z), exp(c + a·z + b·z²)."""
+        precision = self.scales**-2.0
+        linear = self.means * precision
+        constant = np.log(self.shares) - (self.means * linear / 2 + np.log(self.scales)).sum(axis=1)
+        return constant, linear, (1 - precision) / 2
+
+    def blended(self, other: Mixture, share: float) -> Mixture:
+        """With `share` of the weight given to `other`."""
+        shares = np.concatenate([(1 - share) * self.shares, share * other.shares])
+        return Mixture(shares, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+
+    def rounded(self) -> Mixture:
+        """In whole slots and few bits, so that no machine's rounding in the fit shows."""
+        slots = 1 + np.diff(np.rint(np.cumsum([0, *self.shares]) * (SLOTS - len(self.shares))))
+        fraction, exponent = np.frexp(self.scales)
+        scales = np.ldexp(np.rint(fraction * 2**10), exponent - 10)
+        grid = np.ldexp(1.0, exponent - 10)
+        return Mixture(slots / SLOTS, np.rint(self.means / grid) * grid, scales)
+
+    def picks(self) -> Host:
+        """Each slot's component, if this is `rounded`."""
+        return np.repeat(np.arange(len(self.shares)), np.rint(self.shares * SLOTS).astype(int))
+
+
+@dataclass(frozen=True, eq=False)
+class Steered(Sampler):
+    """Independent draws of a rounded `mixture`, each weighted by φ over its density.
+
+    The model sees no coordinate beyond ±`reach`, where the probability is negligible.
+    """
+
+    seed: int
+    blocks: tuple[Block, ...]
+    mixture: Mixture
+    reach: float
+    method: str = field(default="importance", kw_only=True)
+
+    def stream(self, dtype: DType) -> Stream:
+        return _stream(self, dtype)
+
+
+@lru_cache(maxsize=2)  # draws and weights share their steps only if they share these nodes
+def _stream(sampler: Steered, dtype: DType) -> Stream:
+    mixture, plain = sampler.mixture, Stream(sampler.seed, _NAME, (), dtype)
+    count, size = mixture.means.shape
+    slot = np.floor(plain.named(_NAME * 2).precise_uniform() * SLOTS).op("whole", dtype=I64)
+    component = kernel.lookup(kernel.table(mixture.picks()), slot)
+    index = component * size + kernel.elements((size,))
+    spherical = mixture.spherical
+    mean = kernel.lookup(kernel.table(mixture.means), index)
+    scale = kernel.lookup(kernel.table(mixture.scales), component * size if spherical else index)
+    z = plain.with_shape((size,)).normal().astype(F64).op("muladd", scale, mean)
+    # Empty components fill up to a few sizes, so that most seeds share a kernel.
+    spare = -count % max(2, 1 << max(count.bit_length() - 3, 0))
+    constant, linear, square = mixture.coefficients()
+    constant = np.pad(constant, (0, spare), constant_values=-np.inf)
+    linear, square = (np.pad(x, [(0, spare), (0, 0)]).T for x in (linear, square))
+    second = (z * z).sum() * square[0] if spherical else (z * z) @ square
+    exponent = np.clip(z @ linear + second + constant, -600.0, 600.0)
+    clipped = np.clip(z, -sampler.reach, sampler.reach)
+    weight = 1 / np.exp(exponent).sum()
+    return Placed(sampler.seed, "", (), dtype, sampler.blocks, clipped, True, weight)
