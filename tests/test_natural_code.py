@@ -94,7 +94,25 @@ def by_reshaping(x, m, z, k):
     return np.c_[m.reshape(-1, 9), x, z.reshape(-1, 1)]
 
 
+def by_masks(x, m, z, k):
+    x[x < 0] *= 2
+    roots, alive = np.zeros_like(x), np.ones(len(z), bool)
+    roots[x > 0] = np.sqrt(x[x > 0]) + RATES[(x[x > 0] > 1) * 1]
+    for t in range(5):
+        z[alive] += x[alive, t]
+        alive &= z > -1
+    return roots + z[:, None]
+
+
+@functools.cache
+def cached_table():
+    return RATES**2
+
+
 NATURAL = [
+    by_masks,
+    lambda x, m, z, k: np.outer(cached_table()[k], RATES) + np.split(x, [3], axis=1)[0],
+    lambda x, m, z, k: np.trace(m, axis1=1, axis2=2) + stats.t.cdf(x, [3, 4, 5, 6, 7]).sum(1),
     filled_path,
     time_first,
     markov_chain,
@@ -151,6 +169,10 @@ def test_tables_and_sorts_on_every_backend(backend):
     check(model, backend=backend)
 
 
+def test_an_index_from_a_uniform_is_proved_in_range():
+    check(lambda u: RATES[(3 * u).astype(int)] > 1, {"u": mcxp.Uniform()})
+
+
 def test_long_sorts():
     def model(x):
         x = np.where(x > 2, np.nan, np.round(x, 1))
@@ -161,10 +183,11 @@ def test_long_sorts():
 
 def test_constants_among_the_inputs():
     pd = pytest.importorskip("pandas")
-    weights = pd.Series(RATES, index=list("abc"))
+    weights, frame = pd.Series(RATES, index=list("abc")), pd.DataFrame({"r": RATES})
 
     def model(x, k, w, table):
-        return x @ w + w.dot(x.T) + w.values[k] * w["b"] + weights.to_numpy()[k] + table[k]
+        rates = frame["r"].values[k] + frame.r.to_numpy()[k] + frame.values[k, 0]
+        return rates + x @ w + w.dot(x.T) + w.values[k] * w["b"] + weights.to_numpy()[k] + table[k]
 
     check(model, {"x": mcxp.Normal(shape=3), "k": INPUTS["k"], "w": weights, "table": RATES})
 

@@ -28,6 +28,8 @@ class Batch:
     what an operation across samples means.
     """
 
+    flat = False  # whether this axis stands for chosen elements of all axes, as in x[x > 0]
+
     def __init__(self, length: int) -> None:
         self.length = length
         self.measured = False  # whether the function read the length

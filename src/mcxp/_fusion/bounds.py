@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .graph import Node
+from .graph import Node, thaw
 
 Range = tuple[float, float]
 
@@ -75,6 +75,14 @@ def _rule(node: Node, args: list[Range]) -> Range:
     return _RULES[node.op](*args) if node.op in _RULES else _ANY
 
 
+def _inlined(node: Node) -> Node:
+    from .expand import body  # it builds on traced arrays, which build on this
+
+    macro, output = node.attr
+    code = body(macro.function, tuple(arg.dtype for arg in node.args))
+    return thaw(code, lambda step, _: node.args[step.attr] if step.op == "input" else None)[output]
+
+
 def _floats(x: Range) -> Range:
     return float(x[0]), float(x[1])
 
@@ -86,6 +94,10 @@ class Bounds:
         self.known: dict[Node, Range] = {}
 
     def within(self, node: Node, low: float, high: float) -> bool:
+        least, most = self._range(node)
+        return low <= least and most <= high
+
+    def _range(self, node: Node) -> Range:
         stack, known = [node], self.known
         while stack and len(known) < _MAX_VISITED:
             top = stack[-1]
@@ -94,13 +106,14 @@ class Bounds:
                 stack += waiting
             elif stack.pop() not in known:
                 known[top] = self._of(top)
-        found = known.get(node, _ANY)
-        return low <= found[0] and found[1] <= high
+        return known.get(node, _ANY)
 
     def _of(self, node: Node) -> Range:
         least, most = whole = _of_type(node)
         if node.dtype.kind == "b":
             return whole
+        if node.op == "macro":
+            return self._range(_inlined(node))
         low, high = _rule(node, [self.known[arg] for arg in node.args])
         if node.dtype.kind == "f":  # rounded as the operation's own result is
             with np.errstate(over="ignore"):

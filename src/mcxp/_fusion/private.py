@@ -21,7 +21,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .stand_ins import BUILTINS, Function, GpuModule, Module, stand_in
-from .traced import Table, Traced
+from .tables import Table
+from .traced import Traced
 from .tracing import Raised, Tracing, current, package_of
 
 T = TypeVar("T")
@@ -291,7 +292,7 @@ class _Copies:
 
 
 def _real(x: Any) -> Any:
-    return np.asarray(x) if type(x) is Table else x.real if type(x) is Function else x
+    return np.asarray(x) if type(x) is Table else x.real if isinstance(x, Function) else x
 
 
 def _is_mcxps(module: Any) -> bool:

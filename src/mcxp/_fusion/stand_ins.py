@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .length import Length
-from .traced import Traced, as_operand, as_table, holds_traced, on_host
+from .tables import as_table, indexable
+from .traced import Traced, as_operand, holds_traced, on_host
 from .tracing import package_of
 
 #: By package and name, as in "numpy.zeros", what to try before a function that does not hand over
@@ -20,6 +21,7 @@ OVERRIDES: dict[str, Callable[..., Any]] = {}
 STAND_INS: list[Callable[[Any], Any]] = []
 
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
+_CACHED = type(cache(len))
 #: These take a list of arrays as such. To all others, it is one array.
 _TAKE_LISTS = {
     np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.select,
@@ -34,7 +36,7 @@ class Function:
 
     def __init__(self, real: Any) -> None:
         self.real = real
-        name = f"{package_of(getattr(real, '__module__', None))}.{real.__name__}"
+        name = f"{package_of(getattr(real, '__module__', None))}.{getattr(real, '__name__', '')}"
         self.override = OVERRIDES.get(name)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -54,6 +56,13 @@ class Function:
 
     def __hash__(self) -> int:
         return hash(self.real)
+
+
+class Cached(Function):
+    """A function under `functools.cache`, which is a common home for a table."""
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return as_table(self.real(*args, **options))
 
 
 class Module:
@@ -93,20 +102,6 @@ class _Columns:
         return np.column_stack(key) if holds_traced(key) else as_table(np.c_[key])
 
 
-@cache
-def _series(kind: Any) -> Any:
-    """A pandas Series whose arrays can be indexed by traced values."""
-
-    def to_numpy(series: Any, *args: Any, **options: Any) -> Any:
-        return as_table(kind.to_numpy(series, *args, **options))
-
-    def dot(series: Any, other: Any) -> Any:
-        return series.to_numpy() @ other if isinstance(other, Traced) else kind.dot(series, other)
-
-    values = property(lambda series: as_table(kind.values.__get__(series)))
-    return type(kind.__name__, (kind,), {"to_numpy": to_numpy, "dot": dot, "values": values})
-
-
 def stand_in(x: Any) -> Any:
     """The stand-in for a library's function or object, or None."""
     kind: Any = type(x)
@@ -114,8 +109,10 @@ def stand_in(x: Any) -> Any:
         return Function(x)
     if x is np.c_:
         return _Columns()
-    if kind.__name__ == "Series" and package_of(kind.__module__) == "pandas":
-        return _series(kind)(x, copy=False)
+    if kind.__name__ in ("Series", "DataFrame") and package_of(kind.__module__) == "pandas":
+        return indexable(kind)(x, copy=False)
+    if kind is _CACHED:  # its results are shared, so its code is not copied
+        return Cached(x)
     if hasattr(kind, "__dlpack__") and (host := on_host(x)) is not None:
         return as_table(host)
     return next((found for hook in STAND_INS if (found := hook(x)) is not None), None)
@@ -129,7 +126,7 @@ def _isinstance(x: Any, kinds: Any) -> bool:
     """As it would answer for the real thing."""
     if isinstance(x, Traced):
         x = np.empty(0) if x.ndim else x.dtype.type(0)
-    return isinstance(1 if type(x) is Length else x.real if type(x) is Function else x, kinds)
+    return isinstance(1 if type(x) is Length else x.real if isinstance(x, Function) else x, kinds)
 
 
 def _float(x: Any = 0.0, /) -> Any:

@@ -58,6 +58,25 @@ def concat(nodes: list[Node]) -> Node:
     return Node("concat", nodes[0].dtype, nodes, size=sum(node.size for node in nodes))
 
 
+def same_expression(a: Node | None, b: Node | None) -> bool:
+    """Whether two conditions, such as ``~low`` written twice, are the same."""
+    if a is None or b is None:
+        return a is b
+    waiting, seen = [(a, b)], set()
+    while waiting:
+        a, b = pair = waiting.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        described = [(x.op, x.attr, x.dtype, x.size, len(x.args)) for x in pair]
+        if a.op in ("input", "pack", "macro") or described[0] != described[1]:
+            return False
+        if a.value is not b.value and not np.array_equal(a.value, b.value):
+            return False
+        waiting += zip(a.args, b.args, strict=True)
+    return True
+
+
 class Storage:
     """A flat vector whose elements each come from one of the nodes written to it."""
 

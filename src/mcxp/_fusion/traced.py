@@ -13,7 +13,7 @@ from .batch import Batch, refuse_samples_axis
 from .graph import BOOL, F32, F64, I64, DType, Host, Node, cast, const
 from .length import Length
 from .ops import ALIASES, ON_BOOLEANS, OPS
-from .storage import Storage, gather, vector
+from .storage import Storage, gather, same_expression, vector
 from .tracing import Untraceable, current
 
 MAX_ELEMENTS = 2**22  # in one sample's value
@@ -21,7 +21,6 @@ _REMEDIES = {
     **dict.fromkeys(["nonzero", "flatnonzero", "argwhere", "extract"], "use np.where(c, a, b)"),
     **dict.fromkeys(["apply_along_axis", "apply_over_axes"], "pass axis=1 to the function itself"),
     **dict.fromkeys(["partition", "argpartition"], "use np.sort or np.argsort"),
-    "outer": "write a[:, None] * b",
     "tensordot": "use np.einsum",
 }
 
@@ -371,56 +370,14 @@ def as_operand(x: Any) -> Any:
         return int(x)
     if holds_traced(x):
         return Traced.handlers[np.stack]([as_operand(part) for part in x])
-    if isinstance(x, np.generic | bool | list | tuple | range | Table):
+    if (
+        isinstance(x, np.generic | bool | list | tuple | range)
+        or getattr(x, "means_ndarray", False) is True
+    ):
         return np.asarray(x)
     if (host := on_host(x)) is None:
         raise Untraceable(f"it combines an array with a {type(x).__name__}", "np.asarray it first")
     return host
-
-
-class Table(np.ndarray[Any, Any]):
-    """A real array as a `private` function sees it: the same, but traced values can index it."""
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Traced) or holds_traced(key):
-            return Traced.handlers["getitem"](np.asarray(self), key)
-        return super().__getitem__(key)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else as_table(array)
-
-    def take(self, indices: Any, *args: Any, **options: Any) -> Any:
-        take = Traced.handlers[np.take] if isinstance(indices, Traced) else np.take
-        return as_table(take(np.asarray(self), indices, *args, **options))
-
-    def dot(self, *args: Any, **options: Any) -> Any:
-        return as_table(np.dot(self, *args, **options))
-
-    def searchsorted(self, *args: Any, **options: Any) -> Any:
-        return as_table(np.searchsorted(np.asarray(self), *args, **options))
-
-
-def as_table(x: Any) -> Any:
-    return x.view(Table) if type(x) is np.ndarray else x
-
-
-def same_expression(a: Node | None, b: Node | None) -> bool:
-    """Whether two conditions, such as ``~low`` written twice, are the same."""
-    if a is None or b is None:
-        return a is b
-    waiting, seen = [(a, b)], set()
-    while waiting:
-        a, b = pair = waiting.pop()
-        if a is b or pair in seen:
-            continue
-        seen.add(pair)
-        described = [(x.op, x.attr, x.dtype, x.size, len(x.args)) for x in pair]
-        if a.op in ("input", "pack", "macro") or described[0] != described[1]:
-            return False
-        if a.value is not b.value and not np.array_equal(a.value, b.value):
-            return False
-        waiting += zip(a.args, b.args, strict=True)
-    return True
 
 
 def align(
@@ -442,7 +399,9 @@ def align(
     distinct = {shape for shape in shapes if shape} or {()}
     dims = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
     size = math.prod(dims)
-    if (batch is not None and dims[back] != 1) or not 0 < size <= MAX_ELEMENTS:
+    if (
+        batch is not None and (dims[back] != 1 or (batch.flat and len(dims) > 1))
+    ) or not 0 < size <= MAX_ELEMENTS:
         raise Untraceable(f"it broadcasts arrays to the shape {dims}")
     nodes = []
     for x, shape, dtype in zip(operands, shapes, dtypes, strict=True):

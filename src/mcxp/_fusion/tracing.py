@@ -66,6 +66,7 @@ class Tracing:
     #: Installed packages that count as the user's, since the function comes from them.
     packages: set[str] = field(default_factory=set)
     tables: dict[Any, Any] = field(default_factory=dict)
+    selection: Any = None  # the latest, of elements by a mask
     copies: Any = None  # see `private`
 
     def is_users(self, module: Any) -> bool:

@@ -19,7 +19,8 @@ from .._fusion import F64, I64, Traced, Untraceable, record, tnp
 from .._fusion.functions.elementwise import lookup
 from .._fusion.length import SymbolicBatch
 from .._fusion.stand_ins import STAND_INS
-from .._fusion.traced import align, as_operand, as_table
+from .._fusion.tables import as_table
+from .._fusion.traced import align, as_operand
 from .curves import METHODS, tabulated
 
 #: Each method's value below the support, and above it.
@@ -35,6 +36,7 @@ _SPECIAL = {
     "gammaincinv": ("gamma", "ppf"), "gammainccinv": ("gamma", "isf"),
     "betainc": ("beta", "cdf"), "betaincinv": ("beta", "ppf"),
 }  # fmt: skip
+_MAX_TABLES = 64  # for a vector of shape parameters
 _SPANS = [2**k for k in range(17)]  # of the counts in a discrete family's table
 
 
@@ -48,12 +50,18 @@ def _fixed(family: Any, method: str, shapes: Sequence[Any]) -> tuple[float, ...]
     if _scipys_own(family) is None or any(isinstance(s, Traced) or np.ndim(s) for s in shapes):
         raise Untraceable(
             f"it calls SciPy's {family.name}.{method}, which has no formula that can be traced",
-            "a table takes its place when each shape parameter is one number",
+            "a table takes its place when the shape parameters are fixed",
         )
     return tuple(np.asarray(s).item() for s in shapes)
 
 
 def _from_table(family: Any, method: str, z: Traced, shapes: Sequence[Any]) -> Traced:
+    if all(not isinstance(s, Traced) and np.ndim(s) < 2 for s in shapes):
+        z, *_ = tnp.broadcast_arrays(z, *shapes)
+        if any(map(np.ndim, shapes)) and z.dims[-1] <= _MAX_TABLES:
+            each = zip(*(np.broadcast_to(s, z.dims[-1]) for s in shapes), strict=True)
+            columns = [_from_table(family, method, z[..., k], own) for k, own in enumerate(each)]
+            return tnp.stack(columns, -1)
     fixed, function = _fixed(family, method, shapes), None
     # SciPy's defaults integrate and solve for each value, which would take minutes.
     if method in METHODS and {"_cdf", "_ppf"} <= vars(type(family)).keys():

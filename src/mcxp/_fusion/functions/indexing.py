@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..batch import refuse_samples_axis
+from ..batch import Batch, refuse_samples_axis
 from ..graph import BOOL, I64, Node
 from ..length import Length
-from ..traced import Traced, as_operand, same_expression, tnp
-from ..tracing import Untraceable
+from ..storage import same_expression
+from ..traced import Traced, as_operand, tnp
+from ..tracing import Untraceable, current
 from .common import common_dtype, handles, overrides, own_axis, require
 from .elementwise import lookup
 
@@ -76,6 +77,32 @@ def _select(x: Traced, key: Any) -> tuple[Traced, bool]:
 def _selects_samples(x: Any, key: Any) -> bool:
     batch = getattr(x, "batch", None)
     return isinstance(key, Traced) and key.dtype == BOOL and key.batch is batch is not None
+
+
+class _Elements(Batch):
+    """The one axis of ``x[mask]``, for a mask of x's own shape.
+
+    An array along it holds a node for all of x's elements, so it allows only element-wise work.
+    """
+
+    flat = True
+
+    def __init__(self, mask: Traced) -> None:
+        super().__init__(-1)
+        self.mask = mask.copy()
+
+    def matches(self, mask: Traced) -> bool:
+        ours = self.mask
+        same_shape = (ours.batch, ours.dims, ours.axis) == (mask.batch, mask.dims, mask.axis)
+        return same_shape and same_expression(ours.node, mask.node)
+
+
+def _elements(x: Traced, mask: Traced) -> Traced:
+    if (tracing := current.get()) is None or x.mask or (x.dims, x.axis) != (mask.dims, mask.axis):
+        raise Untraceable("it selects with a mask of another shape", "use np.where")
+    if tracing.selection is None or not tracing.selection.matches(mask):
+        tracing.selection = _Elements(mask)
+    return Traced(x.node, (1,), tracing.selection, 0, tracing.selection.mask.node)
 
 
 def _sliced_samples(x: Traced, key: Any) -> Traced | None:
@@ -193,9 +220,13 @@ def getitem(x: Any, key: Any) -> Traced:
             raise Untraceable("it combines arrays whose samples do not line up")
         mask = key.node if x.mask is None else Node("bitwise_and", BOOL, (x.mask, key.node))
         return Traced(x.node, x.dims, x.batch, 0, mask)
+    if _selects_samples(x, key):
+        return _elements(x, key)
+    first, *rest = key if isinstance(key, tuple) and key else [key]
+    if _selects_samples(x, first) and first.ndim == 1 and all(map(_is_basic, rest)):
+        return x[(_ALL, *rest)][first] if not x.axis else refuse_samples_axis()
     if _varies(x, key):
         return _gathered(x, key)
-    first, *rest = key if isinstance(key, tuple) and key else [key]
     if x.batch is not None and not x.axis and isinstance(first, int | np.integer):
         sample = x.batch.pick(x, int(first)).may_share(x)
         return sample[tuple(rest)] if rest else sample
@@ -224,7 +255,12 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
             _select(x, key)[0].assign(value)
         return
     value = _cast(value, x)
-    if isinstance(value, Traced) and value.mask and same_expression(value.mask, key.node):
+    if isinstance(chosen := getattr(value, "batch", None), _Elements):
+        all_of_them = value.mask is chosen.mask.node and value.node.size == x.index.size
+        if not (all_of_them and chosen.matches(key)):
+            raise Untraceable("it assigns one selection of elements to another", "use np.where")
+        value = x.like(value.node)
+    elif isinstance(value, Traced) and value.mask and same_expression(value.mask, key.node):
         value = Traced(value.node, value.dims, value.batch, value.axis)
     elif value.ndim > x.ndim - key.ndim or getattr(value, "batch", None):
         raise Untraceable("it assigns an array to a selection of samples", "use np.where")

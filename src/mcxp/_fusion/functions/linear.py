@@ -44,6 +44,16 @@ def dot(a: Any, b: Any) -> Traced:
     return matmul(a, b) if np.ndim(a) and np.ndim(b) else a * b
 
 
+@handles(np.outer)
+def outer(a: Any, b: Any) -> Traced:
+    return tnp.ravel(a)[:, None] * np.ravel(b)
+
+
+@handles(np.trace)
+def trace(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Traced:
+    return tnp.diagonal(a, offset, axis1, axis2).sum(-1)
+
+
 @handles(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Any, b: Any, axis: int = -1) -> Traced:
     return reduce(

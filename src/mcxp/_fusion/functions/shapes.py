@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..batch import refuse_samples_axis
 from ..graph import Host
 from ..length import Length
 from ..storage import concat, gather, vector
@@ -157,6 +158,13 @@ def tile(x: Traced, reps: Any) -> Traced:
 def diagonal(x: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Traced:
     axes = [own_axis(x, axis, "diagonal") for axis in (axis1, axis2)]
     return x.at(np.diagonal(x.index, offset, *axes), x.axis - sum(k < x.axis for k in axes))
+
+
+@handles(np.split)
+def split(x: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
+    if x.batch is not None and axis % x.ndim == x.axis:
+        refuse_samples_axis()
+    return [x.at(part, x.axis) for part in np.split(x.index, indices_or_sections, axis)]
 
 
 def unstack(x: Traced, axis: int = 0) -> tuple[Traced, ...]:
