@@ -19,13 +19,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import vector_math as vm
 from . import vector_special as vs
 from .graph import F64, Array
+
+if TYPE_CHECKING:
+    from .traced import Traced
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,13 @@ def _shift(name: str) -> Callable[[Array, Array], Array]:
         return moved if name == "shr" and x.dtype.kind == "i" else np.where(inside, moved, 0)
 
     return shift
+
+
+def _reverse_bits(x: Traced) -> Traced:
+    """Of a uint32."""
+    for by, mask in ((1, 0x5555_5555), (2, 0x3333_3333), (4, 0x0F0F_0F0F), (8, 0x00FF_00FF)):
+        x = ((x >> by) & mask) | ((x & mask) << by)
+    return (x >> 16) | (x << 16)
 
 
 def _logaddexp(a: Array, b: Array) -> Array:
@@ -228,6 +238,7 @@ OPS: dict[str, Op] = {
     "float_remainder": Op(
         lambda xp, a, b: xp.copysign(abs(a) % abs(b), a), cuda={"f": "fmod"}, expand=vm.fmod
     ),
+    "reverse_bits": Op(None, {"u": "llvm.bitreverse"}, {"u": "__brev({0})"}, _reverse_bits),
     "muladd": Op(None, {"f": "llvm.fmuladd"}, {"f": "fma"}, lambda a, b, c: a * b + c),
     "fma": Op(None, {"f": "llvm.fma"}, {"f": "fma"}),  # rounded once, on any CPU
     "lgamma": _library("special.gammaln", "lgamma", vs.lgamma),

@@ -18,6 +18,7 @@ from .common import common_dtype, handles, overrides, own_axis, require
 from .elementwise import lookup
 
 _ALL = slice(None)
+_MAX_COMPARED = 2**14  # for each sample, since every index is compared with every position
 
 
 def _is_basic(key: Any) -> bool:
@@ -164,6 +165,8 @@ def _flat_index(x: Any, keys: list[Any]) -> tuple[Any, Traced, int]:
 
 def _pick(values: Traced, index: Traced) -> Traced:
     """``values[..., index]``, element by element, for an index that differs between samples."""
+    if index.node.size * values.dims[-1] > max(_MAX_COMPARED, 8 * values.dims[-1]):
+        raise Untraceable("it takes many of a sample's values at indices that vary", "take fewer")
     chosen = index[..., None] == np.arange(values.dims[-1])
     if values.dtype == BOOL:
         return (chosen & values).any(axis=-1)

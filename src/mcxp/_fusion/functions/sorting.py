@@ -14,7 +14,7 @@ from .common import handles, own_axis
 from .shapes import stack, unstack
 
 _MAX_UNROLLED = 64  # values that are sorted one comparison at a time
-_MAX_SORTED = 4096
+_MAX_SORTED = 1024  # NumPy's own sort is faster from about here
 
 
 def _stages(n: int) -> Iterator[tuple[Host, Host]]:
