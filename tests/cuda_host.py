@@ -58,6 +58,7 @@ _MATH = "".join(
 )
 _SHIMS = """
 #define __global__
+#define __device__
 #define __launch_bounds__(...)
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
@@ -211,6 +212,7 @@ class RawKernel:
     def check(self):
         for architecture in ARCHITECTURES:
             compiled = nvrtc_compile(self.code, architecture, self.options)
+            assert compiled.local <= 2**11, f"{compiled.local} bytes of local memory"
             assert not compiled.spilled, f"{compiled.spilled} bytes spill on {architecture}"
             entry = re.search(rf"\.entry {self.name}\(([^)]*)\)", compiled.ptx)[1]
             bits = [64 if p.pointer else 8 * p.dtype.itemsize for p in self.parameters]

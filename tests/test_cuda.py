@@ -353,7 +353,7 @@ def test_lack_of_memory_for_one_job_or_the_data_is_explained(host, monkeypatch):
 def test_two_devices_give_the_same_bits(host, launches, monkeypatch):
     """The stand-in refuses a launch with an array of another device."""
     monkeypatch.setattr(cuda_host.HostBackend, "chunk", 2**14)
-    monkeypatch.setattr(cuda_host.HostBackend, "shortest_task", 1e-6)
+    monkeypatch.setattr(cuda_host.HostBackend, "speed", 1e8)
     pair, expected = [cuda_host.backend(k, nvrtc=True) for k in (0, 1)], call(host, 4 * 10**6)
     assert {launch.device for launch in launches} == {0}
     launches.clear()
@@ -384,10 +384,13 @@ def test_the_backend_can_travel_to_a_worker(device):
 
 
 def test_the_stand_in_refuses_what_would_go_wrong_on_a_gpu(host):
-    fold, x, one = host.fold(), host.asarray(np.ones(4)), np.int64(1)
+    source = """extern "C" __global__ void move(const double* x, double* y, long long k, long long j)
+        { y[k] = x[j]; }"""
+    move, x, one = host.function("move", source), host.asarray(np.ones(4)), np.int64(1)
     with host.cupy.cuda.Device(1):
         elsewhere = host.cupy.zeros(4, float)
     for arguments, message in [
+        ((np.ones(4), x, one, one), "got a ndarray"),
         ((x, x, one), "3 arguments"),
         ((x, x, 1, one), "got a int"),
         ((x, x, np.int32(1), one), "got int32"),
@@ -397,4 +400,4 @@ def test_the_stand_in_refuses_what_would_go_wrong_on_a_gpu(host):
         ((x, x, one, np.int64(5)), "out of bounds"),
     ]:
         with pytest.raises(AssertionError, match=message):
-            fold((1,), (32,), arguments)
+            move((1,), (32,), arguments)

@@ -2,92 +2,115 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._fusion import Array, Program, cuda
+from .._fusion import Array, Host, Program, cuda
+from .._fusion.cuda_layout import FOLDED_AT_ONCE
 from .._fusion.lower import TooLarge
 from .base import BackendError, DeviceBackend, Kernel, cores
 from .cache import compiled
 from .namespace import ReplayKernel
 
+T = TypeVar("T")
+
 # Without contraction, a model's a * b + c rounds as it does in NumPy.
 OPTIONS = ("--fmad=false",)
 MAX_BLOCKS = 2**20
-_MAX_PARTIAL_SUMS, _FOLDED_AT_ONCE = 2**26, 128
-#: A job gets four times the threads at each of these numbers of rows: 16 to 64 rows a thread.
-_MORE_LANES = 16 * 4 ** np.arange(1, 8)
+_MAX_PARTIAL_SUMS, _MAX_STORING_LANES = 2**27, 2**20  # in a launch
+_SCRATCH_BYTES = 2**30
+
+
+def _starts(lanes: Host) -> Host:
+    """Where each job's lanes start among all, and then their number."""
+    return np.concatenate([[0], np.cumsum(lanes)]).astype(np.uint32)
 
 
 class _RawKernel(Kernel):
     backend: CupyBackend
 
-    def __init__(self, backend: CupyBackend, program: Program, function: Any) -> None:
+    def __init__(
+        self, backend: CupyBackend, program: Program, source: cuda.Source, function: Any
+    ) -> None:
         super().__init__(backend, program)
-        self.function, self.fold = function, backend.fold()
-        room = program.width * 4 ** np.arange(1, 8) <= _MAX_PARTIAL_SUMS // 16
-        self.more_lanes = _MORE_LANES[room] * program.pack
+        self.source, self.function, self.fold = source, function, backend.fold()
+        reals, integers, _ = program.arguments()
+        self.numbers = [(reals if real else integers)[place] for real, place in source.numbers]
+        each = sum(dtype.itemsize * size for dtype, size in source.scratch.items())
+        self.most_blocks = min(MAX_BLOCKS, _SCRATCH_BYTES // (cuda.BLOCK * max(each, 1)))
 
-    def _launch(self, function: Any, threads: int, arrays: list[Array], *sizes: int) -> None:
+    def _launch(self, function: Any, blocks: int, *arguments: Any) -> None:
         # CuPy checks neither strides nor types, so both are made explicit.
-        arguments = (*map(self.backend.cupy.ascontiguousarray, arrays), *map(np.int64, sizes))
-        function((min(-(-threads // cuda.BLOCK), MAX_BLOCKS),), (cuda.BLOCK,), arguments)
+        contiguous = self.backend.cupy.ascontiguousarray
+        typed = tuple(x if isinstance(x, np.generic) else contiguous(x) for x in arguments)
+        self.backend.making_room(lambda: function((blocks,), (cuda.BLOCK,), typed))
 
-    def _run(self, jobs: Array, arrays: list[Array], pitch: int, lane_bits: int) -> None:
-        arrays = [*arrays, self.backend.cupy.asarray(np.ascontiguousarray(jobs, np.int64))]
-        self._launch(self.function, len(jobs) << lane_bits, arrays, *jobs.shape, pitch, lane_bits)
+    def _scratch(self, threads: int) -> tuple[int, list[Array]]:
+        """The blocks to launch, and their scratch arrays. Fewer threads give the same sums."""
+        while True:
+            blocks = min(-(-threads // cuda.BLOCK), self.most_blocks)
+            sizes, empty = self.source.scratch.items(), self.backend.cupy.empty
+            try:
+                return blocks, [empty(size * blocks * cuda.BLOCK, dtype) for dtype, size in sizes]
+            except MemoryError:
+                if blocks == 1:
+                    raise
+                self.most_blocks = blocks // 2
 
-    def _start_sums(self, jobs: Array, arrays: list[Array], lane_bits: int) -> Array:
-        """The flat device array that will hold these jobs' sums."""
-        empty, size = self.backend.cupy.empty, len(jobs) * self.program.width
-        partial = empty(size << lane_bits, np.float64)
-        self._run(jobs, [*arrays, partial], 0, lane_bits)
-        while partial.size > size:  # in rounds, so that no thread waits on thousands of loads
-            terms = min(partial.size // size, _FOLDED_AT_ONCE)
-            out = empty(partial.size // terms, np.float64)
-            self._launch(self.fold, out.size, [partial, out], out.size, terms)
+    def _run(self, jobs: Host, arrays: list[Array], starts: Array, items: int, pitch: int) -> None:
+        blocks, scratch = self._scratch(items * self.source.layout.groups)
+        records = self.backend.cupy.asarray(np.ascontiguousarray(jobs, np.int64))
+        sizes = *map(np.int64, (*jobs.shape, pitch)), np.uint32(items)
+        self._launch(
+            self.function, blocks, *self.numbers, *arrays, *scratch, records, starts, *sizes
+        )
+
+    def _start_sums(self, jobs: Host, lanes: Host, arrays: list[Array]) -> Array:
+        """The flat device array (sum, job) that will hold these jobs' sums."""
+        cupy, width, rounds = self.backend.cupy, self.program.width, [_starts(lanes)]
+        while rounds[-1][-1] > len(jobs):  # so that no thread waits on thousands of loads
+            rounds.append(_starts(lanes := -(-lanes // FOLDED_AT_ONCE)))
+        starts, items = cupy.asarray(np.stack(rounds)), [int(x[-1]) for x in rounds]
+        partial = cupy.empty(items[0] * width, np.float64)
+        self._run(jobs, [*arrays, partial], starts[0], items[0], 0)
+        for k in range(1, len(rounds)):
+            out = cupy.empty(items[k] * width, np.float64)
+            blocks, sizes = min(-(-out.size // cuda.BLOCK), MAX_BLOCKS), (len(jobs), width)
+            self._launch(
+                self.fold, blocks, partial, out, starts[k - 1], starts[k], *map(np.int64, sizes)
+            )
             partial = out
         return partial
 
-    def _batches(self, counts: Array) -> Iterator[tuple[Any, int]]:
-        """Which jobs share a launch, and their ``lane_bits``.
-
-        A job's own size decides its threads, so its sum does not depend on the other jobs.
-        """
-        low, high = np.searchsorted(self.more_lanes, [counts.min(), counts.max()], "right").tolist()
-        levels = None if low == high else np.searchsorted(self.more_lanes, counts, "right")
-        for level in range(low, high + 1):
-            step = max(1, _MAX_PARTIAL_SUMS // (self.program.width << 2 * level))
-            members = None if levels is None else np.flatnonzero(levels == level)
-            for k in range(0, len(counts if members is None else members), step):
-                yield slice(k, k + step) if members is None else members[k : k + step], 2 * level
+    def _rows(self, jobs: Host) -> Host:
+        return -(-jobs[:, 0] // self.program.pack)
 
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
-        sums = np.empty((len(jobs), self.program.width))
+        width, lanes = self.program.width, self.source.layout.lanes(self._rows(jobs))
+        launch = (np.cumsum(lanes) - lanes) * width // _MAX_PARTIAL_SUMS
+        cuts = np.flatnonzero(np.diff(launch)) + 1
         with self.backend.scope():
-            started = [
-                (which, self._start_sums(jobs[which], arrays, lane_bits))
-                for which, lane_bits in self._batches(jobs[:, 0])
-            ]
-            for which, found in started:
-                sums[which] = self.backend.cupy.asnumpy(found).reshape(-1, self.program.width)
-        return sums
+            parts = zip(np.split(jobs, cuts), np.split(lanes, cuts), strict=True)
+            started = [self._start_sums(*part, arrays) for part in parts]
+            found = [self.backend.cupy.asnumpy(x).reshape(width, -1) for x in started]
+        return np.ascontiguousarray(np.concatenate(found, axis=1).T)
 
     def stores(self, jobs: Array) -> list[Array]:
-        program = self.program
-        rows = -(-int(jobs[:, 0].max()) // program.pack)
-        shape = (len(jobs), rows * program.pack)
+        program, rows = self.program, self._rows(jobs)
+        shape = (len(jobs), int(rows.max()) * program.pack)
+        starts = _starts(np.clip(rows, 1, _MAX_STORING_LANES))
         with self.backend.scope():
+            cupy = self.backend.cupy
             # Zeros, since padding may be used as an index.
             outputs = [
-                self.backend.cupy.zeros((program.points * step.size, *shape), step.dtype)
+                cupy.zeros((program.points * step.size, *shape), step.dtype)
                 for step in program.code.results
             ]
-            self._run(jobs, self.arrays + outputs, shape[1], min(rows.bit_length() - 1, 20))
+            self._run(jobs, self.arrays + outputs, cupy.asarray(starts), int(starts[-1]), shape[1])
         return outputs
 
 
@@ -152,24 +175,44 @@ class CupyBackend(DeviceBackend):
 
         return getattr(cupyx.scipy.special, name)
 
-    def function(self, key: Any, name: str, source: Callable[[], str]) -> Any:
+    def making_room(self, action: Callable[[], T]) -> T:
+        """The driver takes a kernel's code and local memory from outside CuPy's pool.
+
+        If it fails to, the pool gives back what it is not using, and that is tried once.
+        """
+        try:
+            return action()
+        except RuntimeError as error:
+            self.raise_unless_memory(error)
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        try:
+            return action()
+        except RuntimeError as error:
+            self.raise_unless_memory(error)
+            raise MemoryError(f"{self.name} has no memory left for a kernel") from error
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        from_cuda = any(x in str(error) for x in ("_OUT_OF_MEMORY", "cudaErrorMemoryAllocation"))
+        return from_cuda or super().is_out_of_memory(error)
+
+    def function(self, name: str, text: str) -> Any:
         def build() -> Any:
-            function = self.cupy.RawKernel(source(), name, options=OPTIONS)
+            function = self.cupy.RawKernel(text, name, options=OPTIONS)
             with self.scope():
-                function.compile()
+                self.making_room(function.compile)
             return function
 
-        return compiled((self.cupy, self.device.id, key), build)
+        return compiled((self.cupy, self.device.id, text), build)
 
     def fold(self) -> Any:
-        return self.function("fold", "fold", lambda: cuda.FOLD)
+        return self.function("fold", cuda.FOLD)
 
     def load(self, program: Program) -> Kernel:
         key = (program.code, program.pack, program.points)
         try:
             if max([program.span, *(np.size(x) for x in program.arguments()[2])]) >= 2**31:
                 raise TooLarge("its data have too many rows for a kernel's 32-bit counters")
-            function = self.function(key, "kernel", lambda: cuda.render(*key))
+            source = compiled(("cuda", *key), lambda: cuda.render(*key))
         except TooLarge as reason:
             return ReplayKernel(self, program, f"{reason}, so the graph is replayed", 2**26)
-        return _RawKernel(self, program, function)
+        return _RawKernel(self, program, source, self.function("kernel", source.text))

@@ -1,9 +1,8 @@
 """Write a graph as CUDA C.
 
 Kernels stay plain (a grid-stride loop, partial sums in an array, no barriers, and atomics only for
-integers), so
-their results do not depend on scheduling and a host compiler can run them. Each job is shared
-between ``1 << lane_bits`` threads. ``fold`` then adds their partial sums in a fixed order.
+integers), so their results do not depend on scheduling and a host compiler can run them. Each job
+is shared between threads as `Layout` says. ``fold`` then adds their partial sums in a fixed order.
 """
 
 from __future__ import annotations
@@ -11,40 +10,63 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .cuda_layout import MAX_UNROLLED, Layout
 from .expand import expand, spelling
-from .graph import BOOL, F32, F64, I64, U64, Code, DType
-from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, Writer, slots
+from .graph import BOOL, F32, F64, I64, U64, Code, DType, Node, Step, const, freeze, thaw
+from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, Writer
 
 BLOCK = 128  # threads
-_MAX_STEPS, _MAX_TABLES, _MAX_LOCAL_BYTES, _MAX_UNROLLED = 6000, 400, 2**16, 16
+_MAX_STEPS, _MAX_TABLES, _MAX_NUMBERS = 6000, 400, 64  # parameters may take 4 kB in all
+_MAX_OWN_BYTES, _MAX_SCRATCH_BYTES = 2**10, 2**16  # of a thread's arrays
+_GROUP = -1  # a thread's group, read as a word of its job
 _MAX_REPEATED = 600  # steps
 _ROW = "((unsigned long long)row)"
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
-FOLD = """
-extern "C" __global__ void fold(const double* partial, double* out, long long n, long long lanes) {
-  for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n;
-       i += (long long)gridDim.x * blockDim.x) {
+_FIND = """
+template <class Starts>
+__device__ inline unsigned job_of(unsigned item, unsigned n_jobs, Starts starts) {
+  unsigned j = 0;
+  for (unsigned left = n_jobs; left > 1; left -= left / 2)
+    if (starts[j + left / 2] <= item) j += left / 2;
+  return j;
+}
+"""
+
+# Both arrays have the axes (sum, lane of any job). A job's new lane m adds its old ones m,
+# m + lanes, and so on, so that neighbouring threads read neighbouring values.
+FOLD = (
+    _FIND
+    + """
+extern "C" __global__ void fold(const double* __restrict__ partial, double* __restrict__ out,
+    const unsigned* __restrict__ before, const unsigned* __restrict__ starts,
+    long long n_jobs, long long width) {
+  const unsigned items = starts[n_jobs], size = items * width;
+  for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < size; i += gridDim.x * blockDim.x) {
+    const unsigned item = i % items, j = job_of(item, n_jobs, starts);
+    const unsigned lanes = starts[j + 1] - starts[j], first = i / items * before[n_jobs];
     double total = 0;
-    for (long long lane = 0; lane < lanes; ++lane) total += partial[lane * n + i];
+    for (unsigned k = before[j] + item - starts[j]; k < before[j + 1]; k += lanes)
+      total += partial[first + k];
     out[i] = total;
   }
 }
 """
+)
 
 _KERNEL = """
 extern "C" __global__ void {bounds}kernel({parameters}) {{
-  for (long long item = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-       item < n_jobs << lane_bits; item += (long long)gridDim.x * blockDim.x) {{
-    const long long j = item >> lane_bits;
-    const unsigned lanes = 1u << lane_bits, lane = (unsigned)item & (lanes - 1);
+  const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;
+  for (unsigned turn = thread; turn < items * {groups}; turn += threads) {{
+    const unsigned group = {group}, item = turn - group * items, j = job_of(item, n_jobs, starts);
+    const unsigned lanes = starts[j + 1] - starts[j];
     const auto job = jobs + j * words;
     const unsigned count = (unsigned)job[0], rows = (count + {pack} - 1) / {pack};
-    unsigned row = lane, easy_rows = count / {pack};
+    unsigned row = item - starts[j], easy_rows = count / {pack};
     {head}
     {loops}
     {finish}
@@ -60,29 +82,47 @@ _LOOP = """for (; row < {stop}; row += lanes) {{
     }}"""
 
 
-def render(code: Code, pack: int, points: int) -> str:
-    """The kernel. Its parameters are both parameter arrays, the tables, the outputs, the jobs'
-    records, and then ``n_jobs``, ``words``, ``pitch`` and ``lane_bits``."""
+class Source(NamedTuple):
+    """A kernel. Its parameters are ``numbers``, both arrays of numbers, the tables, the outputs,
+    any bins, the scratch arrays, the jobs' records, where each job's lanes start, and then ``n_jobs``,
+    ``words``, ``pitch`` and ``items``, the lanes of all jobs."""
+
+    text: str
+    layout: Layout
+    numbers: list[tuple[bool, int]]  # whether each is a float, and its place in its array
+    scratch: dict[DType, int]  # values for each thread
+
+
+def render(code: Code, pack: int, points: int) -> Source:
     flat = expand(code, "cuda")
     tables = [step.dtype for step in code.steps if step.op == "table"]
     if len(flat.steps) > _MAX_STEPS or len(tables) > _MAX_TABLES:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
-    n_bins = points * slots(flat, bins=True)[-1]
-    writer, finish = _CUDA(pack, code.stop_word, n_bins), []
+    layout = Layout.of(flat, pack, points)
+    writer, finish = _CUDA(pack, layout, code.stop_word), []
     outputs = [step.dtype for step in flat.results]
     if not (stores := flat.results[0].op == "store"):
-        finish, outputs = writer.totals(flat, points), [F64]
-    Lowering(flat, writer, pack, points).write()
-    if writer.local_bytes > _MAX_LOCAL_BYTES:
+        finish, outputs = writer.totals(flat), [F64]
+    if layout.points < points:
+        flat = _in_groups(flat, layout.points, points)
+    Lowering(flat, writer, pack, layout.points).write()
+    if sum(dtype.itemsize * size for dtype, size in writer.scratch.items()) > _MAX_SCRATCH_BYTES:
         raise TooLarge("it holds too many values for each sample")
     parameters = [
+        *(
+            f"{'double' if real else 'long long'} {name}"
+            for (real, _), name in writer.numbers.items()
+        ),
         "const double* __restrict__ reals",
         "const long long* __restrict__ integers",
         *(f"const {_type(dtype)}* __restrict__ table{k}" for k, dtype in enumerate(tables)),
         *(f"{_type(dtype)}* __restrict__ out{k}" for k, dtype in enumerate(outputs)),
-        *["unsigned long long* __restrict__ bins"] * bool(n_bins),
+        *["unsigned long long* __restrict__ bins"] * bool(layout.bins),
+        *(f"{_type(dtype)}* __restrict__ scratch_{dtype}" for dtype in writer.scratch),
         "const long long* __restrict__ jobs",
-        *(f"long long {name}" for name in ("n_jobs", "words", "pitch", "lane_bits")),
+        "const unsigned* __restrict__ starts",
+        *(f"long long {name}" for name in ("n_jobs", "words", "pitch")),
+        "unsigned items",
     ]
     loops = [("rows", "false")]
     if pack > 1 and not stores and len(flat.steps) <= _MAX_REPEATED:
@@ -90,14 +130,35 @@ def render(code: Code, pack: int, points: int) -> str:
     body = "\n      ".join(writer.lines)
     # Left alone, NVRTC fits a narrow gather into 32 registers by recomputing its constants.
     gathers = flat.results[0].op == "sum_rows" and flat.results[0].size <= 4
-    return _KERNEL.format(
+    text = _KERNEL.format(
         bounds=f"__launch_bounds__({BLOCK}, 6) " * gathers,
         parameters=",\n    ".join(parameters),
+        groups=layout.groups,
+        group="turn / items" if layout.groups > 1 else 0,
         pack=pack,
         head="\n    ".join(writer.head),
         loops="\n    ".join(_LOOP.format(stop=stop, easy=easy, body=body) for stop, easy in loops),
         finish="\n    ".join(finish),
     )
+    return Source(_FIND + text, layout, list(writer.numbers), writer.scratch)
+
+
+def _in_groups(flat: Code, size: int, points: int) -> Code:
+    """The graph for a thread that takes `size` points. The last group repeats the final one."""
+
+    def shifted(step: Step, _: list[Node]) -> Node | None:
+        if step.op != "point":
+            return None
+        first = Node("multiply", I64, (Node("job", I64, attr=_GROUP), const(size, I64)))
+        point, last = Node("add", I64, (first, Node("point", I64))), const(points - 1, I64)
+        return Node("where", I64, (Node("less", BOOL, (point, last)), point, last))
+
+    return freeze(thaw(flat, shifted))[0]
+
+
+def _output(slot: str) -> str:
+    """A lane's partial sum."""
+    return f"out0[(unsigned)({slot}) * items + item]"
 
 
 def _type(dtype: DType) -> str:
@@ -110,11 +171,14 @@ class _CUDA(Writer):
     target = "cuda"
     unroll = 1
 
-    def __init__(self, pack: int, stop_word: int, n_bins: int) -> None:
-        self.pack, self.stop_word, self.n_bins = pack, stop_word, n_bins
+    def __init__(self, pack: int, layout: Layout, stop_word: int) -> None:
+        self.pack, self.layout, self.stop_word = pack, layout, stop_word
         self.head: list[str] = []
         self.lines: list[str] = []
-        self.names = self.local_bytes = 0
+        self.names = self.own_bytes = 0
+        self.numbers: dict[tuple[bool, int], str] = {}
+        self.scratch: dict[DType, int] = {}
+        self.offsets: dict[str, int] = {}  # of the buffers in scratch memory
         self.narrow: set[str] = set()  # 64-bit values whose upper halves are known to be zero
         self.job_words: set[str] = set()
 
@@ -141,10 +205,15 @@ class _CUDA(Writer):
         return Value(text, dtype, False)
 
     def param(self, place: int, dtype: DType) -> Value:
-        return self._let(dtype, f"{'reals' if dtype.kind == 'f' else 'integers'}[{place}]")
+        # Passed by value, a number and what follows from it take no thread's registers.
+        real = dtype.kind == "f"
+        if len(self.numbers) < _MAX_NUMBERS:
+            self.numbers[real, place] = f"number{place}"
+        read = f"{'reals' if real else 'integers'}[{place}]"
+        return self._let(dtype, self.numbers.get((real, place), read))
 
     def job(self, word: int, dtype: DType) -> Value:
-        value = self._let(dtype, f"job[{word}]")
+        value = self._let(dtype, "group" if word == _GROUP else f"job[{word}]")
         self.job_words.add(value.text)
         return value
 
@@ -196,7 +265,7 @@ class _CUDA(Writer):
     def loop(self, count: int) -> Iterator[Value]:
         name = self._name()
         # Unrolled, a short loop keeps its buffers in registers.
-        self.lines.append("#pragma unroll" if count <= _MAX_UNROLLED else "#pragma unroll 1")
+        self.lines.append("#pragma unroll" if count <= MAX_UNROLLED else "#pragma unroll 1")
         self.lines.append(f"for (int {name} = 0; {name} < {count}; ++{name}) {{")
         yield Value(name, I64, False)
         self.lines.append("}")
@@ -217,48 +286,62 @@ class _CUDA(Writer):
         return state
 
     def count(self, first: Value, size: int, indices: list[Value], weights: list[Value]) -> None:
+        bins = self.layout.bins
+        start = f"group * {self.layout.bins_in_a_group} + {first.text}"
         for k, index in enumerate(indices):
-            place = f"&bins[j * {self.n_bins} + {first.text} + {index.text}]"
+            place = f"&bins[j * {bins}ll + {start} + {index.text}]"
             weight = f"(unsigned long long){weights[k].text if weights else 1}"
-            inside = f"(unsigned long long){index.text} < {size}"
+            inside = f"(unsigned long long){index.text} < {size} && {start} < {bins}"
             self.lines.append(f"if ({inside}) atomicAdd({place}, {weight});")
 
     def buffer(self, dtype: DType, varies: bool, copies: int, size: int) -> Buffer:
-        name = self._name()
-        self.head.append(f"{_type(dtype)} {name}[{size}][{copies}];")
-        self.local_bytes += dtype.itemsize * size * copies
+        """An array that can stay in registers, or else a part of the scratch memory.
+
+        The driver would set local memory aside for every thread that the card could hold.
+        """
+        name, size_in_bytes = self._name(), dtype.itemsize * size * copies
+        if size == 1 or (size <= MAX_UNROLLED and self.own_bytes + size_in_bytes <= _MAX_OWN_BYTES):
+            self.head.append(f"{_type(dtype)} {name}[{size}][{copies}];")
+            self.own_bytes += size_in_bytes * (size > 1)
+        else:
+            self.offsets[name] = self.scratch.get(dtype, 0)
+            self.scratch[dtype] = self.offsets[name] + size * copies
         return Buffer(name, dtype, varies, copies)
 
+    def _place(self, buffer: Buffer, index: Value, copy: int) -> str:
+        if buffer.name not in self.offsets:
+            return f"{buffer.name}[{index.text}][{copy}]"
+        value = f"(unsigned){index.text} * {buffer.copies} + {self.offsets[buffer.name] + copy}"
+        return f"scratch_{buffer.dtype}[({value}) * threads + thread]"
+
     def load(self, buffer: Buffer, index: Value) -> list[Value]:
-        place = f"{buffer.name}[{index.text}]"
-        return [self._let(buffer.dtype, f"{place}[{k}]") for k in range(buffer.copies)]
+        places = (self._place(buffer, index, k) for k in range(buffer.copies))
+        return [self._let(buffer.dtype, place) for place in places]
 
     def save(self, buffer: Buffer, index: Value, values: list[Value]) -> None:
-        self.lines += [
-            f"{buffer.name}[{index.text}][{k}] = {x.text};" for k, x in enumerate(values)
-        ]
+        self.lines += [f"{self._place(buffer, index, k)} = {x.text};" for k, x in enumerate(values)]
 
-    def totals(self, code: Code, points: int) -> list[str]:
+    def totals(self, code: Code) -> list[str]:
         """Declare each thread's sums and counts. Returns the statements that write them out."""
-        width = points * slots(code)[-1]
-        if not width:
+        held, width = self.layout.held, self.layout.width
+        if not held:
+            self.head.append(f"for (int k = 0; k < {width}; ++k) {_output('k')} = 0;")
             return []
-        names = {"sums" if x.dtype == F64 else "counts" for x in code.results if x.op != "count"}
+        added = [step for step in code.results if step.op != "count"]
+        names = sorted({"sums" if step.dtype == F64 else "counts" for step in added})
         self.head += [
-            f"{'double' if name == 'sums' else 'unsigned'} {name}[{width}] = {{}};"
-            for name in sorted(names)
+            f"{'double' if name == 'sums' else 'unsigned'} {name}[{held}] = {{}};" for name in names
         ]
-        self.local_bytes += 8 * width
+        slot, total = f"group * {held} + k", " + ".join(f"(double){name}[k]" for name in names)
         return [
-            "#pragma unroll" if width <= 4 * _MAX_UNROLLED else "#pragma unroll 1",
-            f"for (int k = 0; k < {width}; ++k)",
-            f"  out0[(lane * n_jobs + j) * {width} + k] = "
-            + " + ".join(f"(double){name}[k]" for name in sorted(names))
-            + ";",
+            "#pragma unroll",
+            f"for (int k = 0; k < {held}; ++k)",
+            f"  if ({slot} < {width}) {_output(slot)} = {total};",
         ]
 
     def sum(self, slot: Value, dtype: DType, terms: list[list[Value]]) -> None:
         total = f"{'sums' if dtype == F64 else 'counts'}[{slot.text}]"
+        total = total if self.layout.held else _output(slot.text)
         for first, *second in zip(*terms, strict=True):
             if second:
                 self.lines.append(f"{total} = fma({first.text}, {second[0].text}, {total});")
@@ -266,8 +349,10 @@ class _CUDA(Writer):
                 self.lines.append(f"{total} += {first.text};")
 
     def sum_rows(self, table: int, width: int, indices: list[Value]) -> None:
-        with self.loop(width) as k:
-            entries = (f"table{table}[(unsigned){i.text} * {width}ll + {k.text}]" for i in indices)
+        with self.loop(held := self.layout.held) as k:
+            column = f"group * {held} + {k.text}"
+            column = f"min({column}, {width - 1}u)" if width % held else column
+            entries = (f"table{table}[(unsigned){i.text} * {width}ll + {column}]" for i in indices)
             self.lines.append(f"sums[{k.text}] += {' + '.join(entries)};")
 
     def store(self, output: int, element: Value, values: list[Value]) -> None:
