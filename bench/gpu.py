@@ -2,6 +2,7 @@
 
     python bench/gpu.py              # writes its table into docs/gpu-performance.md
     python bench/gpu.py --rehearse   # small sizes on the CPU; only prints
+    python bench/gpu.py --dry-run    # what each work would launch; needs no GPU
 
 mcxp need not be installed. Pure Python wheels in .whl/ are put on the path.
 """
@@ -22,28 +23,36 @@ import tempfile
 import time
 from pathlib import Path
 
-import gpu_peers as peers
 import pages
-from gpu_peers import BOOTSTRAP, CALL, EAGER, HAND_WRITTEN, JIT, ON_CUPY, ON_JAX, PI, SCIPY
 
 ROOT = Path(__file__).resolve().parents[1]
 PATH = [str(ROOT / "src"), *map(str, sorted(ROOT.glob(".whl/*-none-any.whl")))]
+sys.path[:0] = [*PATH, str(ROOT / "tests")]
+if not importlib.util.find_spec("array_api_compat"):
+    sys.exit(
+        "array-api-compat is missing. On a machine with a network, run\n"
+        "    python -m pip download --no-deps -d .whl array-api-compat\n"
+        "and bring .whl/ along with the checkout."
+    )
+
+import gpu_peers as peers  # noqa: E402
+from gpu_peers import EAGER, HAND_WRITTEN, JIT, ON_CUPY, ON_JAX, SCIPY  # noqa: E402
 
 #: Each stage's seconds. What one leaves unused goes to the next, and all end within 465.
 TESTS = [
-    (["tests/test_cuda.py", "-k", "gpu"], 50),
-    (["tests", "--backend", "cupy"], 100),
-    (["tests", "--backend", "jax-gpu"], 100),
+    (["tests/test_cuda.py", "-k", "gpu"], 60),
+    (["tests", "--backend", "cupy"], 80),
+    (["tests", "--backend", "jax-gpu"], 70),
 ]
 REHEARSED_TESTS = [(["tests/test_stream.py", "--backend", "jax"], 100)]
-BENCHMARKS = [("cupy", 80), ("jax", 95), ("scipy", 35)]
+BENCHMARKS = [("cupy", 65), ("kinds", 60), ("jax", 100), ("scipy", 30)]
 GRACE = 5  # seconds that an interrupted stage has to report
 
 #: How many times each peer's speed mcxp on CuPy should reach on an H100.
 TARGETS = {
-    PI: {EAGER: 5, JIT: 2, HAND_WRITTEN: 0.9},
-    CALL: {EAGER: 5, JIT: 2, HAND_WRITTEN: 0.9},
-    BOOTSTRAP: {EAGER: 5, JIT: None, SCIPY: 100},
+    **{work: {EAGER: 5, JIT: 2, HAND_WRITTEN: 0.9} for work in peers.RACED.values()},
+    peers.BOOTSTRAP: {EAGER: 5, JIT: None, SCIPY: 100},
+    **{name: {} for name in peers.WORKS if name not in peers.RACED},
 }
 
 
@@ -104,7 +113,7 @@ def table(results):
     complete = True
     for work, targets in TARGETS.items():
         best = {}
-        for name in (ON_CUPY, ON_JAX, *targets):
+        for name in (ON_CUPY, ON_JAX, *targets) if targets else (ON_CUPY,):
             tried = [r for r in results if (r["work"], r["name"]) == (work, name)]
             best[name] = found = max(tried, key=lambda r: r.get("rate", 0), default={})
             rate, own, target = found.get("rate"), best[ON_CUPY].get("rate"), targets.get(name)
@@ -125,24 +134,36 @@ def method(sizes):
         f"Each rate is the median of {peers.REPEATS} whole calls by the wall clock, after one that "
         f"compiles, at a size doubled until a call takes {sizes.seconds} s. Rates count points, "
         f"paths or draws. The bootstrap has {sizes.rows:,} rows, of which mcxp takes "
-        f"{sizes.resamples:,} resamples. Array peers work in chunks of {sizes.chunk:,} samples, "
-        "with float32 for π and float64 elsewhere. Every estimate is checked against the truth."
+        f"{sizes.resamples:,} resamples. Array peers work in chunks of {sizes.chunk:,} values, "
+        "with float32 for π and float64 elsewhere. Where there are peers, every estimate "
+        "is checked against the truth."
     )
+
+
+def dry_run(names, as_json):
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    import gpu_dry_run
+
+    rows = list(gpu_dry_run.rows(names))
+    cells = (["" if x is None else x for x in row.values()] for row in rows)
+    print(json.dumps(rows, indent=1) if as_json else pages.table(gpu_dry_run.COLUMNS, cells))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rehearse", action="store_true", help="use the CPU, and small sizes")
     parser.add_argument("--no-tests", action="store_true", help="run only the benchmarks")
+    parser.add_argument(
+        "--dry-run", nargs="*", choices=peers.WORKS, metavar="WORK",
+        help="plan the launches of these works, or of all, without a GPU",
+    )  # fmt: skip
+    parser.add_argument("--json", action="store_true", help="print the dry run as JSON")
     options = parser.parse_args()
+    if options.dry_run is not None:
+        return dry_run(options.dry_run, options.json)
+    if options.json:
+        parser.error("--json goes with --dry-run")
     rehearse = options.rehearse
-    sys.path[:0] = PATH
-    if not importlib.util.find_spec("array_api_compat"):
-        sys.exit(
-            "array-api-compat is missing. On a machine with a network, run\n"
-            "    python -m pip download --no-deps -d .whl array-api-compat\n"
-            "and bring .whl/ along with the checkout."
-        )
     device = "a rehearsal on the CPU, with NumPy in CuPy's place" if rehearse else card()
     if not device:
         sys.exit("nvidia-smi finds no GPU; --rehearse runs without one")

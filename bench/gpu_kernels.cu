@@ -4,6 +4,7 @@
 
 typedef unsigned long long u64;
 constexpr unsigned BLOCK = 4096;  // values that the bootstrap gathers from at a time
+constexpr unsigned STEPS = 252, TILE = 10;
 
 __device__ inline uint4 philox(unsigned position, unsigned c1, unsigned c2, u64 seed) {
   return curand_Philox4x32_10({position, c1, c2, 0}, {(unsigned)seed, (unsigned)(seed >> 32)});
@@ -67,5 +68,50 @@ extern "C" __global__ void gather(u64 seed, const double* __restrict__ data,
     if (lane < count % 8) sum += values[philox(rounds + lane, blockIdx.x, r, seed).x % BLOCK];
     sum = warp_sum(sum);
     if (lane == 0) atomicAdd(totals + r, sum);
+  }
+}
+
+// Each thread prices `rounds` Asian calls, and takes two steps of a path from each block.
+extern "C" __global__ void path(u64 seed, unsigned rounds, double* totals) {
+  const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const double drift = 0.03 / STEPS, sd = 0.2 / sqrt((double)STEPS);
+  double sum = 0, squares = 0;
+  for (unsigned k = 0; k < rounds; ++k) {
+    double log_price = 0, prices = 0;
+    for (unsigned step = 0; step < STEPS; step += 2) {
+      const uint4 w = philox(step, k, thread, seed);
+      const double2 z = _curand_box_muller_double(w.x, w.y, w.z, w.w);
+      prices += exp(log_price += drift + sd * z.x);
+      prices += exp(log_price += drift + sd * z.y);
+    }
+    const double y = fmax(100 * prices / STEPS - 100, 0.0);
+    sum += y, squares = fma(y, y, squares);
+  }
+  sum = warp_sum(sum), squares = warp_sum(squares);
+  if (threadIdx.x % 32 == 0) atomicAdd(totals, sum), atomicAdd(totals + 1, squares);
+}
+
+// The call at 100 strikes, TILE of them for each blockIdx.y. Here the moments are much of the
+// work, so it keeps the four that mcxp keeps.
+extern "C" __global__ void sweep(u64 seed, unsigned rounds, double* totals,
+                                 const double* __restrict__ strikes) {
+  const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, first = blockIdx.y * TILE;
+  double sums[TILE][4] = {};
+  for (unsigned k = 0; k < rounds; ++k) {
+    const uint4 w = philox(k, 0, thread, seed);
+    const double2 z = _curand_box_muller_double(w.x, w.y, w.z, w.w);
+    const double prices[] = {100 * exp(0.03 + 0.2 * z.x), 100 * exp(0.03 + 0.2 * z.y)};
+#pragma unroll
+    for (unsigned p = 0; p < TILE; ++p)
+      for (const double price : prices) {
+        const double y = fmax(price - strikes[first + p], 0.0), square = y * y;
+        sums[p][0] += y, sums[p][1] += square;
+        sums[p][2] += square * y, sums[p][3] += square * square;
+      }
+  }
+#pragma unroll
+  for (unsigned k = 0; k < 4 * TILE; ++k) {
+    const double sum = warp_sum(sums[k / 4][k % 4]);
+    if (threadIdx.x % 32 == 0) atomicAdd(totals + 4 * first + k, sum);
   }
 }

@@ -4,7 +4,7 @@
 
 It needs g++, cuda-bindings, nvidia-cuda-nvrtc, nvidia-cuda-nvdisasm, and the headers in
 nvidia-curand, nvidia-cuda-runtime, nvidia-cuda-crt and nvidia-cuda-cccl. It fails if one of our
-inner loops is more than 10% longer than the hand-written one, or spills.
+inner loops is more than 10% longer than the hand-written one, or if it uses local memory.
 """
 
 import argparse
@@ -19,27 +19,23 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT / name) for name in ("src", "tests", "bench")]
 
 import cuda_host  # noqa: E402
-import numpy as np  # noqa: E402
 import pages  # noqa: E402
 from cuda.bindings import nvrtc  # noqa: E402
 from cuda.pathfinder import find_nvidia_binary_utility  # noqa: E402
-from gpu_peers import KERNELS, call, include_options  # noqa: E402
+from gpu_peers import KERNELS, include_options  # noqa: E402
+from gpu_works import WORKS  # noqa: E402
 
-import mcxp  # noqa: E402
 from mcxp._backends.cupy import OPTIONS  # noqa: E402
 
 ARCHITECTURE, ALLOWED = "sm_90", 1.10
-DATA = np.random.default_rng(0).normal(size=2**17)
-#: The hand-written kernel, the samples that it takes from a Philox block, and mcxp's call.
-WORK = {
-    "π": ("pi", 2, lambda b: mcxp.pi(1000, rng=1, backend=b)),
-    "European call": (
-        "call", 2, lambda b: mcxp.simulate(call, {"z": mcxp.Normal()}, 1000, rng=1, backend=b)
-    ),
-    "Bootstrap's block gather": (
-        "gather", 8, lambda b: mcxp.bootstrap(DATA, n_resamples=999, rng=1, backend=b)
-    ),
-}  # fmt: skip
+#: The work and its hand-written kernel, the samples that each takes from a Philox block, and an n.
+COMPARED = {
+    "π": ("pi", "pi", 2, 1000),
+    "European call": ("call", "call", 2, 1000),
+    "Asian call, each step": ("path", "path", 2, 1000),
+    "Sweep, each strike": ("sweep", "sweep", 20, 1000),
+    "Bootstrap's block gather": ("bootstrap", "gather", 8, 99_999),
+}
 # Philox's first multiplier, as nvdisasm writes it. A block has nine or ten multiplications by it.
 MULTIPLIER = re.compile(r"IMAD\.(WIDE|HI)\.U32 .*(-0x2daee0ad|0xd2511f53)")
 
@@ -48,7 +44,7 @@ class Loop(NamedTuple):
     instructions: list[str]
     samples: float
     registers: int
-    spilled: int
+    local: int
 
     @property
     def per_sample(self):
@@ -89,28 +85,28 @@ def inner_loop(source, options, name, samples_per_block):
     spans = [span for span in spans if blocks(span)]
     inner = [s for s in spans if not any(s[0] <= t[0] and t[1] <= s[1] for t in {*spans} - {s})]
     span = max(inner, key=blocks)
-    return Loop(instructions[slice(*span)], blocks(span) * samples_per_block, *compiled[2:])
+    return Loop(instructions[slice(*span)], blocks(span) * samples_per_block, compiled.registers, compiled.local)
 
 
-def generated(run):
-    """The source of the first kernel that `run` launches."""
+def generated(work, n):
+    """The source of the kernel that a work launches with the most threads."""
     backend, launches = cuda_host.backend(), []
     backend.cupy.on_launch = launches.append
-    run(backend)
-    return launches[0].code
+    WORKS[work].run(n, rng=1, backend=backend)
+    return max((x for x in launches if x.name == "kernel"), key=lambda x: x.blocks).code
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--show", action="store_true", help="print the loops too")
-    show, ratios, spilled, rows = parser.parse_args().show, [], 0, []
-    for work, (name, samples, run) in WORK.items():
+    show, ratios, local, rows = parser.parse_args().show, [], 0, []
+    for title, (work, name, samples, n) in COMPARED.items():
         theirs = inner_loop(KERNELS.read_text(), include_options(), name, samples)
-        ours = inner_loop(generated(run), OPTIONS, "kernel", samples)
+        ours = inner_loop(generated(work, n), OPTIONS, "kernel", samples)
         ratios.append(ours.per_sample / theirs.per_sample)
-        spilled += ours.spilled
+        local += ours.local
         for labels, loop in [
-            ([work, "hand-written"], theirs),
+            ([title, "hand-written"], theirs),
             (["", f"generated ({ratios[-1]:.2f}×)"], ours),
         ]:
             rows.append(labels + loop.cells())
@@ -118,10 +114,11 @@ def main():
                 print(*labels, *loop.instructions, sep="\n")
     versions = ".".join(map(str, nvrtc.nvrtcVersion()[1:]))
     disassembler = re.search(r"V([\d.]+)", nvdisasm("--version"))[1]
-    header = ["Work", "Kernel", "Instructions per sample", "Of them float64", "Registers", "Spills"]
+    header = ["Work", "Kernel", "Instructions per sample", "Of them float64", "Registers"]
+    header.append("Local bytes")
     tools = f"For {ARCHITECTURE}, by NVRTC {versions} and nvdisasm {disassembler}."
     pages.fill("gpu-performance.md", "machine code", f"{pages.table(header, rows)}\n\n{tools}")
-    return max(ratios) > ALLOWED or spilled > 0
+    return max(ratios) > ALLOWED or local > 0
 
 
 if __name__ == "__main__":

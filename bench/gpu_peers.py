@@ -14,9 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from gpu_works import STEPS, STRIKES, WORKS, asian, call, data
 
 KERNELS = Path(__file__).with_name("gpu_kernels.cu")
 PI, CALL, BOOTSTRAP = "π", "European call", "Bootstrap of a mean"
+PATH, SWEEP = "Asian call, 252 steps", "Call at 100 strikes"
+#: The works that have peers, by their names in `WORKS`.
+RACED = {"pi": PI, "call": CALL, "path": PATH, "sweep": SWEEP, "bootstrap": BOOTSTRAP}
 EAGER, HAND_WRITTEN, JIT, SCIPY = "Eager CuPy", "Hand-written", "jax.jit", "SciPy on CuPy"
 ON_CUPY, ON_JAX = "mcxp on CuPy", "mcxp on JAX"
 REPEATS = 3
@@ -32,24 +36,34 @@ class Sizes(NamedTuple):
     def batch(self):
         return self.chunk // self.rows
 
+    def held(self, work):
+        """The samples or resamples of a work that fit in a chunk."""
+        return {PATH: self.chunk // 256, SWEEP: self.chunk // 128, BOOTSTRAP: self.batch}.get(
+            work, self.chunk
+        )
+
     def data(self):
-        x = np.random.default_rng(0).normal(size=self.rows)
-        return x / x.std()
+        return data(self.rows)
 
 
-REAL, REHEARSAL = Sizes(2**26, 10**6, 9999, 0.3), Sizes(2**18, 10**4, 199, 0.01)
+REAL, REHEARSAL = Sizes(2**26, 10**6, 9999, 0.2), Sizes(2**18, 10**4, 199, 0.01)
 
 
-def call(z, xp=np):
-    return xp.maximum(100 * xp.exp(0.03 + 0.2 * z) - 100, 0)
+def black_scholes(strike):
+    normal, d = statistics.NormalDist().cdf, (math.log(100 / strike) + 0.03) / 0.2
+    return 100 * math.exp(0.05) * normal(d + 0.2) - strike * normal(d)
 
 
 def check(work, size, estimate, sizes):
-    """Within six standard errors of the truth. The bootstrap's estimate is its standard error."""
-    normal = statistics.NormalDist().cdf
+    """Within six standard errors of the truth.
+
+    The bootstrap's estimate is its standard error, and the sweep's is that at its first strike.
+    """
     truth, sd = {
         PI: (math.pi, 1.65),
-        CALL: (100 * math.exp(0.05) * normal(0.35) - 100 * normal(0.15), 15.5),
+        CALL: (black_scholes(100), 15.5),
+        PATH: (6.0780, 8.5),  # to 0.0002, with the geometric mean's option as a control variate
+        SWEEP: (black_scholes(STRIKES[0]), 20.5),
         BOOTSTRAP: (sizes.rows**-0.5, (2 * sizes.rows) ** -0.5),
     }[work]
     if not abs(estimate - truth) <= 6 * sd / math.sqrt(size):
@@ -69,29 +83,38 @@ def ours(backend, sizes):
 
     options, data = {"rng": 1, "backend": backend}, sizes.data()
     return {
-        PI: lambda n: mcxp.pi(n, **options).value,
-        CALL: lambda n: mcxp.simulate(lambda z: call(z), {"z": mcxp.Normal()}, n, **options).value,
+        **{
+            RACED[name]: lambda n, run=WORKS[name].run: np.ravel(run(n, **options).value)[0]
+            for name in ("pi", "call", "path", "sweep")
+        },
         BOOTSTRAP: lambda count: (
             mcxp.bootstrap(data, n_resamples=count, method="percentile", **options).standard_error
         ),
     }
 
 
+def payoffs(work, normal, xp, strikes, sizes):
+    """A chunk's, with samples on the last axis."""
+    if work == PATH:
+        return asian(normal((sizes.held(work), STEPS)), xp)
+    return call(normal((sizes.held(work),)), strikes[:, None] if work == SWEEP else 100, xp)
+
+
 def eager(xp, uniform, normal, integers, sizes):
-    data = xp.asarray(sizes.data())
+    data, strikes = xp.asarray(sizes.data()), xp.asarray(STRIKES)
 
     def hits():
         x, y = uniform((2, sizes.chunk), dtype=np.float32)
         return xp.count_nonzero(x * x + y * y < 1)
 
-    def moments():
-        y = call(normal(sizes.chunk), xp)
-        return xp.stack([y.sum(), y @ y])
+    def moments(work, k):
+        y = payoffs(work, normal, xp, strikes, sizes)
+        return xp.stack([y.sum(axis=-1), y @ y if y.ndim == 1 else (y * y).sum(axis=-1)])
 
     def means():
         return data[integers(0, sizes.rows, (sizes.batch, sizes.rows), dtype=np.int32)].mean(axis=1)
 
-    return in_chunks(xp, lambda k: hits(), lambda k: moments(), lambda k: means(), sizes)
+    return in_chunks(xp, lambda k: hits(), moments, lambda k: means(), sizes)
 
 
 def jitted(generator, sizes):
@@ -108,10 +131,11 @@ def jitted(generator, sizes):
         x, y = jax.random.uniform(key(k), (2, sizes.chunk), jnp.float32)
         return jnp.sum(x * x + y * y < 1, dtype=jnp.int32).astype(jnp.int64)
 
-    @jax.jit
-    def moments(k):
-        y = call(jax.random.normal(key(k), (sizes.chunk,), jnp.float64), jnp)
-        return jnp.stack([y.sum(), (y * y).sum()])
+    @functools.partial(jax.jit, static_argnums=0)
+    def moments(work, k):
+        normal = functools.partial(jax.random.normal, key(k), dtype=jnp.float64)
+        y = payoffs(work, normal, jnp, STRIKES, sizes)
+        return jnp.stack([y.sum(axis=-1), (y * y).sum(axis=-1)])
 
     @jax.jit
     def means(data, k):
@@ -123,9 +147,13 @@ def jitted(generator, sizes):
 
 def in_chunks(xp, hits, moments, means, sizes):
     """Contenders from functions of a chunk's number. Only the last step waits for the device."""
+
+    def mean(work, n):
+        return float(sum(moments(work, k) for k in range(n // sizes.held(work))).ravel()[0]) / n
+
     return {
         PI: lambda n: 4 * float(sum(map(hits, range(n // sizes.chunk)))) / n,
-        CALL: lambda n: float(sum(map(moments, range(n // sizes.chunk)))[0]) / n,
+        **{work: functools.partial(mean, work) for work in (CALL, PATH, SWEEP)},
         BOOTSTRAP: lambda count: float(
             xp.concatenate([means(k) for k in range(count // sizes.batch)]).std(ddof=1)
         ),
@@ -133,12 +161,14 @@ def in_chunks(xp, hits, moments, means, sizes):
 
 
 def hand_written(cupy, sizes):
-    blocks, threads = 2**14, 256
+    threads, strikes = 256, cupy.asarray(STRIKES)
 
-    def total(name, dtype, n):
-        out = cupy.zeros(2, dtype)
-        rounds = np.uint32(n // (2 * blocks * threads))
-        module().get_function(name)((blocks,), (threads,), (np.uint64(1), rounds, out))
+    def total(name, dtype, n, each=2, tiles=1, *tables):
+        """A thread takes `each` samples in a round."""
+        blocks = min(2**14 if tiles == 1 else 2**11, n // (each * threads))
+        out, rounds = cupy.zeros(4 * len(STRIKES), dtype), np.uint32(n // (each * blocks * threads))
+        arguments = (np.uint64(1), rounds, out, *tables)
+        module().get_function(name)((blocks, tiles), (threads,), arguments)
         return float(out[0])
 
     @functools.cache
@@ -148,6 +178,8 @@ def hand_written(cupy, sizes):
     return {
         PI: lambda n: 4 * total("pi", np.uint64, n) / n,
         CALL: lambda n: total("call", np.float64, n) / n,
+        PATH: lambda n: total("path", np.float64, n, 1) / n,
+        SWEEP: lambda n: total("sweep", np.float64, n, 2, 10, strikes) / n,
     }
 
 
@@ -163,6 +195,15 @@ def scipy_bootstrap(xp, sizes):
     }
 
 
+def unraced(backend):
+    """The works that have no peer. The tests check their values."""
+    return {
+        name: functools.partial(work.run, rng=1, backend=backend)
+        for name, work in WORKS.items()
+        if name not in RACED
+    }
+
+
 def contenders(group, sizes):
     """Each one's name, variant and the function that makes it. In a rehearsal, CuPy is NumPy."""
     if group == "jax":
@@ -174,6 +215,9 @@ def contenders(group, sizes):
             yield JIT, generator, functools.partial(jitted, generator, sizes)
         return
     xp = __import__("cupy") if sizes is REAL else np
+    if group == "kinds":
+        yield ON_CUPY, "", lambda: unraced(xp.__name__)
+        return
     if group == "scipy":
         yield SCIPY, "", lambda: scipy_bootstrap(xp, sizes)
         return
@@ -198,7 +242,8 @@ def rate(work, run, size, sizes):
         start = time.perf_counter()
         estimate = run(size)
         elapsed = time.perf_counter() - start
-        check(work, size, estimate, sizes)
+        if work not in WORKS:
+            check(work, size, estimate, sizes)
         return elapsed
 
     seconds()  # compiles
@@ -214,9 +259,11 @@ def main(group, rehearse=None):
         sys.exit("JAX has no GPU")
     for name, variant, make in contenders(group, sizes):
         for work, run in make().items():
-            size = sizes.chunk
-            if work == BOOTSTRAP:
-                size = sizes.resamples if name in (ON_CUPY, ON_JAX) else sizes.batch
+            size = sizes.held(work)
+            if work == BOOTSTRAP and name in (ON_CUPY, ON_JAX):
+                size = sizes.resamples
+            if work in WORKS:
+                size = WORKS[work].sizes[0] if sizes is REAL else WORKS[work].checked_at
             result = {"work": work, "name": name, "variant": variant}
             try:
                 result["rate"] = rate(work, run, size, sizes)

@@ -153,6 +153,7 @@ def nvrtc_compile(source, architecture, options):
         nvrtc.nvrtcDestroyProgram(program)
 
 
+@functools.cache
 def _signature(source, name):
     """The text of a kernel's parameters, and the parameters."""
     text = re.search(rf"__global__ void .*\b{name}\(([^)]*)\)", source)[1]
@@ -198,6 +199,9 @@ class Launch(NamedTuple):
     args: tuple
     code: str
     options: tuple
+
+    def argument(self, name):
+        return self.args[[p.name for p in _signature(self.code, self.name)[1]].index(name)]
 
 
 class RawKernel:

@@ -21,7 +21,8 @@ INTERFACE = {
     for name, *rest in [line.split()]
 }
 #: No array may be larger than `memory`. `copies` collects the bytes that cross, if it is a list.
-card = SimpleNamespace(memory=math.inf, copies=None, thread=threading.local())
+#: If it `poisons`, new arrays are filled so that reading them shows.
+card = SimpleNamespace(memory=math.inf, copies=None, poisons=True, thread=threading.local())
 #: The stand-in's functions by their full names, for NumPy to hand over to.
 functions = {}
 
@@ -270,7 +271,7 @@ def empty(shape, dtype=float, order="C"):
     if (size := int(np.prod(shape)) * np.dtype(dtype).itemsize) > card.memory:
         raise OutOfMemoryError(size, 0)
     x = np.empty(shape, dtype, order)
-    if size < 2**26:  # NaN or -1, so that reading it shows
+    if card.poisons and size < 2**26:  # with NaN or -1
         x.ravel("K").view(np.uint8).fill(0xFF)
     return on_device(x)
 

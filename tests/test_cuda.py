@@ -384,8 +384,8 @@ def test_the_backend_can_travel_to_a_worker(device):
 
 
 def test_the_stand_in_refuses_what_would_go_wrong_on_a_gpu(host):
-    source = """extern "C" __global__ void move(const double* x, double* y, long long k, long long j)
-        { y[k] = x[j]; }"""
+    source = """extern "C" __global__ void move(const double* x, double* y, long long k,
+        long long j) { y[k] = x[j]; }"""
     move, x, one = host.function("move", source), host.asarray(np.ones(4)), np.int64(1)
     with host.cupy.cuda.Device(1):
         elsewhere = host.cupy.zeros(4, float)

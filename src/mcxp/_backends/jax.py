@@ -146,8 +146,11 @@ class JaxBackend(DeviceBackend):
             )
         return devices[self.index or 0]
 
+    @cached_property
+    def on_cpu(self) -> bool:
+        return self.device.platform == "cpu"
+
     def open(self) -> str:
-        self.on_cpu = self.device.platform == "cpu"
         self.xp = self.jax.numpy
         if self.on_cpu:
             self.chunk, self.call_size = 2**18, 2**17

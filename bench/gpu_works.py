@@ -1,0 +1,73 @@
+"""A work for every kind of kernel. The CUDA checks, the dry run and the GPU command take them all.
+
+To add a kind of kernel, add a line to `WORKS`.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+import scipy.stats
+
+import mcxp
+
+STEPS, STRIKES = 252, np.linspace(80, 120, 100)
+Z = {"z": mcxp.Normal()}
+
+
+class Work(NamedTuple):
+    """``run(n, rng=, backend=)`` returns one result. The dry run plans it at each of `sizes`."""
+
+    run: Callable
+    sizes: tuple[int, ...] = (10**6,)
+    checked_at: int = 2003  # the n at which it is compared with NumPy
+
+
+def call(z, strike=100, xp=np):
+    return xp.maximum(100 * xp.exp(0.03 + 0.2 * z) - strike, 0)
+
+
+def asian(z, xp=np):
+    path = xp.exp(xp.cumsum(0.03 / STEPS + 0.2 / STEPS**0.5 * z, axis=1))
+    return xp.maximum(100 * path.mean(axis=1) - 100, 0)
+
+
+def stepped(z):
+    level = np.zeros(len(z))
+    for k in range(STEPS):
+        level = np.maximum(level + z[:, k] - 0.1, 0)
+    return level
+
+
+def model(function, inputs, **options):
+    return functools.partial(mcxp.simulate, function, inputs, **options)
+
+
+@functools.cache
+def data(rows):
+    x = np.random.default_rng(0).normal(size=rows)
+    return x / x.std()
+
+
+def bootstrap(n, **options):
+    """Of the mean of n rows. The checks take few resamples."""
+    return mcxp.bootstrap(data(n), n_resamples=9999 if n >= 10**5 else 199, **options)
+
+
+WORKS = {
+    "pi": Work(mcxp.pi, (10**6, 10**8)),
+    "call": Work(model(lambda z: call(z), Z), (10**6, 10**8)),
+    "path": Work(model(lambda z: asian(z), {"z": mcxp.Normal(shape=STEPS)})),
+    "sweep": Work(model(lambda z, k: call(z, k), Z, sweep={"k": STRIKES}), (10**6, 10**7)),
+    "bootstrap": Work(bootstrap, checked_at=20_011),
+    "wide input": Work(
+        model(lambda z: (z * z[:, ::-1]).mean(axis=1), {"z": mcxp.Normal(shape=4000)}),
+        (10**5,),
+        checked_at=41,
+    ),
+    "wide output": Work(model(lambda z: np.cumsum(z, axis=1), {"z": mcxp.Normal(shape=100)})),
+    "table": Work(model(lambda x: x, {"x": scipy.stats.gumbel_r()})),
+    "ndtri": Work(model(lambda u: scipy.special.ndtri(u), {"u": mcxp.Uniform()})),
+}
