@@ -143,11 +143,12 @@ class OnJax(Planning, JaxBackend):
 
 
 def local_bytes(launches):
-    """None where there is no CUDA source to ask NVRTC about, as on JAX, or no NVRTC."""
+    """The most that a kernel of mcxp's asks for, or None without NVRTC. XLA's cannot be seen."""
     sources = {launch.source for launch in launches} - {None}
-    if not sources or cuda_host.missing(nvrtc=True):
+    if sources and cuda_host.missing(nvrtc=True):
         return None
-    return max(cuda_host.nvrtc_compile(code, "sm_90", options).local for code, options in sources)
+    compiled = (cuda_host.nvrtc_compile(code, "sm_90", options) for code, options in sources)
+    return max((kernel.local for kernel in compiled), default=0)
 
 
 def row(name, n, kind):

@@ -68,9 +68,10 @@ static unsigned __brev(unsigned x) {
   for (int k = 0; k < 32; ++k) reversed |= (x >> k & 1) << (31 - k);
   return reversed;
 }
+static void atomicAdd(unsigned long long* p, unsigned long long x) { *p += x; }
 static unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
-static struct { unsigned x; } gridDim, blockDim, blockIdx, threadIdx;
-static int fault;
+static thread_local struct { unsigned x; } gridDim, blockDim, blockIdx, threadIdx;
+static thread_local int fault;
 
 template <class T> struct Pointer {
   T* start;
@@ -184,7 +185,7 @@ def _build(source, name):
         built = subprocess.run(command, input=program, capture_output=True, text=True)
         assert built.returncode == 0, built.stderr
         unfinished.replace(library)
-    launch = ctypes.PyDLL(str(library)).launch  # it holds the GIL, so launches take turns
+    launch = ctypes.CDLL(str(library)).launch
     launch.argtypes = [ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p]
     return launch
 
@@ -245,6 +246,14 @@ class RawKernel:
             assert not fault, f"{self.name} used an index out of bounds"
 
 
+class Stream:
+    def __init__(self, null=False, non_blocking=False):
+        self.is_non_blocking = non_blocking
+
+    def synchronize(self):
+        pass  # every launch has ended when it returns
+
+
 class CUDADriverError(RuntimeError):
     def __init__(self, status):
         self.status = status
@@ -290,6 +299,8 @@ def _modules():
     )  # fmt: skip
     vars(modules["cupy.cuda"]).update(
         Device=cupy_arrays.Device,
+        Stream=Stream,
+        get_current_stream=lambda device_id=-1: Stream(),
         is_available=lambda: True,
         runtime=SimpleNamespace(getDeviceCount=lambda: 2),
         driver=SimpleNamespace(CUDADriverError=CUDADriverError),

@@ -198,6 +198,11 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         _crossed("to host", self.values)
         return self.values.copy(order)
 
+    def set(self, arr, stream=None):
+        assert isinstance(arr, np.ndarray) and (arr.shape, arr.dtype) == (self.shape, self.dtype)
+        _crossed("to device", arr)
+        self.values[...] = arr
+
     def __getitem__(self, key):
         gathers = any(hasattr(x, "__len__") for x in (key if type(key) is tuple else [key]))
         found = operand(self, anywhere=not gathers)[operand(key, host_too=True)]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._fusion import Array, Host, Program, cuda
 from .._fusion.cuda_layout import FOLDED_AT_ONCE
+from .._fusion.halting import watched
 from .._fusion.lower import TooLarge
 from .base import BackendError, DeviceBackend, Kernel, cores
 from .cache import compiled
@@ -38,8 +40,8 @@ class _RawKernel(Kernel):
     ) -> None:
         super().__init__(backend, program)
         self.source, self.function, self.fold = source, function, backend.fold()
-        reals, integers, _ = program.arguments()
-        self.numbers = [(reals if real else integers)[place] for real, place in source.numbers]
+        reals, self.integers, _ = program.arguments()
+        self.numbers = [(reals if real else self.integers)[place] for real, place in source.numbers]
         each = sum(dtype.itemsize * size for dtype, size in source.scratch.items())
         self.most_blocks = min(MAX_BLOCKS, _SCRATCH_BYTES // (cuda.BLOCK * max(each, 1)))
 
@@ -69,14 +71,16 @@ class _RawKernel(Kernel):
             self.function, blocks, *self.numbers, *arrays, *scratch, records, starts, *sizes
         )
 
-    def _start_sums(self, jobs: Host, lanes: Host, arrays: list[Array]) -> Array:
-        """The flat device array (sum, job) that will hold these jobs' sums."""
-        cupy, width, rounds = self.backend.cupy, self.program.width, [_starts(lanes)]
-        while rounds[-1][-1] > len(jobs):  # so that no thread waits on thousands of loads
+    def _start_sums(self, jobs: Host, lanes: Host, arrays: list[Array]) -> list[Array]:
+        """The device arrays that will hold these jobs' sums (sum, job) and any bins (job, bin)."""
+        cupy, layout, rounds = self.backend.cupy, self.source.layout, [_starts(lanes)]
+        # In rounds, so that no thread waits on thousands of loads.
+        while (width := layout.width) and rounds[-1][-1] > len(jobs):
             rounds.append(_starts(lanes := -(-lanes // FOLDED_AT_ONCE)))
         starts, items = cupy.asarray(np.stack(rounds)), [int(x[-1]) for x in rounds]
-        partial = cupy.empty(items[0] * width, np.float64)
-        self._run(jobs, [*arrays, partial], starts[0], items[0], 0)
+        partial = cupy.empty(max(items[0] * width, 1), np.float64)
+        bins = [cupy.zeros((len(jobs), layout.bins), np.uint64)] if layout.bins else []
+        self._run(jobs, [*arrays, partial, *bins], starts[0], items[0], 0)
         for k in range(1, len(rounds)):
             out = cupy.empty(items[k] * width, np.float64)
             blocks, sizes = min(-(-out.size // cuda.BLOCK), MAX_BLOCKS), (len(jobs), width)
@@ -84,34 +88,66 @@ class _RawKernel(Kernel):
                 self.fold, blocks, partial, out, starts[k - 1], starts[k], *map(np.int64, sizes)
             )
             partial = out
-        return partial
+        return [partial, *bins]
 
     def _rows(self, jobs: Host) -> Host:
         return -(-jobs[:, 0] // self.program.pack)
 
+    def _stoppable(self, work: Callable[[list[Array]], T], arrays: list[Array]) -> T:
+        """``work(arrays)`` on the device, with a way to end loops that have no known length."""
+        backend, cupy = self.backend, self.backend.cupy
+        if not self.program.code.open_ended:
+            with backend.scope():
+                return work(arrays)
+        integers = backend.asarray(self.integers)  # its last word stops this launch alone
+
+        def launch(_: int) -> T:
+            with backend.scope():
+                found = work([arrays[0], integers, *arrays[2:]])
+                cupy.cuda.get_current_stream().synchronize()
+            return found
+
+        def stop() -> None:
+            with backend.scope():
+                stream = cupy.cuda.Stream(non_blocking=True)  # it does not wait for the kernel
+                integers[-1:].set(np.ones(1, np.int64), stream)
+                stream.synchronize()
+
+        return watched(launch, stop)
+
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
-        width, lanes = self.program.width, self.source.layout.lanes(self._rows(jobs))
-        launch = (np.cumsum(lanes) - lanes) * width // _MAX_PARTIAL_SUMS
-        cuts = np.flatnonzero(np.diff(launch)) + 1
-        with self.backend.scope():
-            parts = zip(np.split(jobs, cuts), np.split(lanes, cuts), strict=True)
-            started = [self._start_sums(*part, arrays) for part in parts]
-            found = [self.backend.cupy.asnumpy(x).reshape(width, -1) for x in started]
-        return np.ascontiguousarray(np.concatenate(found, axis=1).T)
+        layout, counted = self.source.layout, self.program.counted
+        lanes, sums = layout.lanes(self._rows(jobs)), np.empty((len(jobs), len(counted)))
+        launch = (np.cumsum(lanes) - lanes) * max(layout.width, layout.groups) // _MAX_PARTIAL_SUMS
+        edges = [0, *np.flatnonzero(np.diff(launch)) + 1, len(jobs)]
+        parts = [slice(*pair) for pair in pairwise(edges)]
+
+        def work(arrays: list[Array]) -> None:
+            started = [self._start_sums(jobs[part], lanes[part], arrays) for part in parts]
+            for part, (added, *bins) in zip(parts, started, strict=True):
+                if layout.width:
+                    sums[part, ~counted] = added.get().reshape(layout.width, -1).T
+                if bins:
+                    sums[part, counted] = bins[0].get().view(np.int64)
+
+        self._stoppable(work, arrays)
+        return sums
 
     def stores(self, jobs: Array) -> list[Array]:
-        program, rows = self.program, self._rows(jobs)
+        program, rows, cupy = self.program, self._rows(jobs), self.backend.cupy
         shape = (len(jobs), int(rows.max()) * program.pack)
         starts = _starts(np.clip(rows, 1, _MAX_STORING_LANES))
-        with self.backend.scope():
-            cupy = self.backend.cupy
+
+        def work(arrays: list[Array]) -> list[Array]:
             # Zeros, since padding may be used as an index.
             outputs = [
                 cupy.zeros((program.points * step.size, *shape), step.dtype)
                 for step in program.code.results
             ]
-            self._run(jobs, self.arrays + outputs, cupy.asarray(starts), int(starts[-1]), shape[1])
-        return outputs
+            self._run(jobs, arrays + outputs, cupy.asarray(starts), int(starts[-1]), shape[1])
+            return outputs
+
+        return self._stoppable(work, self.arrays)
 
 
 class CupyBackend(DeviceBackend):

@@ -14,10 +14,10 @@ import numpy as np
 from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
-from .._fusion.replay import Replay
 from .base import Backend, BackendError, DeviceBackend, Kernel
 from .cache import compiled
 from .namespace import ReplayKernel
+from .xla_loops import XlaLoops
 
 _MAX_STEPS = 4000
 #: A tile's least samples, the most tiles in a launch, and the fewest in a job of a higher grade.
@@ -46,7 +46,7 @@ def _wide_works(jax: Any) -> bool:
     return bool(np.allclose(found, np.logaddexp(x, 0), atol=1e-5))
 
 
-class _XlaReplay(Replay):
+class _XlaReplay(XlaLoops):
     def _over_rows(self, x: Array) -> Array:
         # Padding is zero already. Without this, XLA would merge the additions of a row's samples
         # into the reduction, and run the generator once for each.
@@ -70,7 +70,7 @@ class _JitKernel(ReplayKernel):
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
         launches = (jobs[k : k + self.tiles] for k in range(0, len(jobs), self.tiles))
         try:  # all are started before any is waited for
-            fetched = self.backend.fetch([self._replay(x, arrays, self.rows) for x in launches])
+            fetched = self.backend.fetch([self._launch(x, arrays, self.rows) for x in launches])
         except Exception as error:
             if self.tiles == 1 or not self.backend.is_out_of_memory(error):
                 raise
