@@ -85,7 +85,12 @@ def inner_loop(source, options, name, samples_per_block):
     spans = [span for span in spans if blocks(span)]
     inner = [s for s in spans if not any(s[0] <= t[0] and t[1] <= s[1] for t in {*spans} - {s})]
     span = max(inner, key=blocks)
-    return Loop(instructions[slice(*span)], blocks(span) * samples_per_block, compiled.registers, compiled.local)
+    return Loop(
+        instructions[slice(*span)],
+        blocks(span) * samples_per_block,
+        compiled.registers,
+        compiled.local,
+    )
 
 
 def generated(work, n):

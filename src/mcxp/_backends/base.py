@@ -13,6 +13,7 @@ import numpy as np
 
 from .._fusion import Array, Program
 from .._fusion.replay import host_special
+from .._messages import Part, arg, say
 
 
 class BackendError(RuntimeError):
@@ -97,6 +98,9 @@ class Backend(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    def cannot_run(self, *why: Part) -> BackendError:
+        return BackendError(say(arg("backend", self.name), *why))
 
     @abstractmethod
     def open(self) -> str:

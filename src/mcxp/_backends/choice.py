@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from .._checks import show
+from .._messages import arg, say
 from .base import Backend, BackendError, DeviceBackend, library_of
 from .cupy import CupyBackend
 from .jax import JaxBackend
@@ -68,8 +68,11 @@ def _named(request: Any, argument: str) -> Backend:
     match = re.fullmatch(r"([a-z]+)(?::(\d+))?", name)
     if match is None or match[1] not in _ON_DEVICES:
         raise ValueError(
-            f"{argument}={show(request)} is unknown; choose 'numpy', 'cupy', 'jax', 'auto', "
-            "a device such as 'cupy:1', a list of devices, or an array namespace"
+            say(
+                arg(argument, request) if argument == "backend" else str(arg(argument, request)),
+                " is unknown; choose 'numpy', 'cupy', 'jax', 'auto', a device such as 'cupy:1', "
+                "a list of devices, or an array namespace",
+            )
         )
     return _ON_DEVICES[match[1]](name, int(match[2]) if match[2] else None)
 
@@ -100,7 +103,10 @@ def choose(request: Any, data: Sequence[Any] = (), remote: bool = False) -> list
     devices = [_named(one, argument) for one in (request if several else [request])]
     if len({type(device) for device in devices}) != 1:
         raise ValueError(
-            f"backend={show(request)} must list one library's devices, as in ['cupy:0', 'cupy:1']"
+            say(
+                arg("backend", request),
+                " must list one library's devices, as in ['cupy:0', 'cupy:1']",
+            )
         )
     for device in devices:
         try:
@@ -164,5 +170,5 @@ def backends() -> dict[str, BackendStatus]:
         try:
             report[name] = BackendStatus(True, _named(name, "backend").open())
         except BackendError as error:
-            report[name] = BackendStatus(False, str(error))
+            report[name] = BackendStatus(False, error.args[0])
     return report

@@ -14,7 +14,8 @@ from .._fusion import Array, Host, Program, cuda
 from .._fusion.cuda_layout import FOLDED_AT_ONCE
 from .._fusion.halting import watched
 from .._fusion.lower import TooLarge
-from .base import BackendError, DeviceBackend, Kernel, cores
+from .._messages import arg
+from .base import DeviceBackend, Kernel, cores
 from .cache import compiled
 from .namespace import ReplayKernel
 
@@ -156,8 +157,8 @@ class CupyBackend(DeviceBackend):
         try:
             import cupy
         except ImportError as error:
-            raise BackendError(
-                f"backend={self.name!r} needs CuPy; install mcxp's extra 'cuda13' or 'cuda12', "
+            raise self.cannot_run(
+                " needs CuPy; install mcxp's extra 'cuda13' or 'cuda12', "
                 "whichever matches the NVIDIA driver"
             ) from error
         return cupy
@@ -175,12 +176,12 @@ class CupyBackend(DeviceBackend):
         try:
             present = cuda.runtime.getDeviceCount()
         except Exception as error:
-            raise BackendError(
-                f"backend={self.name!r} found no working NVIDIA GPU ({error}); "
-                "check nvidia-smi, or use backend='numpy'"
+            raise self.cannot_run(
+                f" found no working NVIDIA GPU ({error}); check nvidia-smi, or use ",
+                arg("backend", "numpy"),
             ) from error
         if (self.index or 0) >= present:
-            raise BackendError(f"backend={self.name!r}: there are {present} GPUs, numbered from 0")
+            raise self.cannot_run(f": there are {present} GPUs, numbered from 0")
         return cuda.Device(self.index)
 
     def open(self) -> str:
@@ -188,8 +189,8 @@ class CupyBackend(DeviceBackend):
         try:
             self.fold()
         except Exception as error:
-            raise BackendError(
-                f"backend={self.name!r} cannot compile kernels ({error}); "
+            raise self.cannot_run(
+                f" cannot compile kernels ({error}); "
                 "install mcxp's extra 'cuda13' or 'cuda12', which brings NVRTC"
             ) from error
         return f"CuPy {self.cupy.__version__}, GPU {device.id}, sm_{device.compute_capability}"

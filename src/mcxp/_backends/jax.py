@@ -14,7 +14,8 @@ import numpy as np
 from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
-from .base import Backend, BackendError, DeviceBackend, Kernel
+from .._messages import arg
+from .base import Backend, DeviceBackend, Kernel
 from .cache import compiled
 from .namespace import ReplayKernel
 from .xla_loops import XlaLoops
@@ -124,9 +125,7 @@ class JaxBackend(DeviceBackend):
         try:
             import jax
         except ImportError as error:
-            raise BackendError(
-                f"backend={self.name!r} needs JAX; install mcxp's extra 'jax'"
-            ) from error
+            raise self.cannot_run(" needs JAX; install mcxp's extra 'jax'") from error
         return jax
 
     @cached_property
@@ -135,15 +134,14 @@ class JaxBackend(DeviceBackend):
         try:
             devices = jax.local_devices()
         except Exception as error:  # a RuntimeError or a bare AssertionError, by the platform
-            raise BackendError(
-                f"backend={self.name!r}: JAX could not start ({str(error) or 'no device'}) "
+            raise self.cannot_run(
+                f": JAX could not start ({str(error) or 'no device'}) "
                 f"with JAX_PLATFORMS={jax.config.jax_platforms or ''}; unset that variable, "
-                "install JAX's plugin for the device, or use backend='numpy'"
+                "install JAX's plugin for the device, or use ",
+                arg("backend", "numpy"),
             ) from error
         if (self.index or 0) >= len(devices):
-            raise BackendError(
-                f"backend={self.name!r}: JAX has {len(devices)} devices here, numbered from 0"
-            )
+            raise self.cannot_run(f": JAX has {len(devices)} devices here, numbered from 0")
         return devices[self.index or 0]
 
     @cached_property

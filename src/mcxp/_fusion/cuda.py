@@ -84,8 +84,8 @@ _LOOP = """for (; row < {stop}; row += lanes) {{
 
 class Source(NamedTuple):
     """A kernel. Its parameters are ``numbers``, both arrays of numbers, the tables, the outputs,
-    any bins, the scratch arrays, the jobs' records, where each job's lanes start, and then ``n_jobs``,
-    ``words``, ``pitch`` and ``items``, the lanes of all jobs."""
+    any bins, the scratch arrays, the jobs' records, where each job's lanes start, and then
+    ``n_jobs``, ``words``, ``pitch`` and ``items``, the lanes of all jobs."""
 
     text: str
     layout: Layout

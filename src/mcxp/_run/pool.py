@@ -5,13 +5,16 @@ Timing decides only how large each task is. Results never depend on that.
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from typing import Any, Protocol
 
 from .._backends import Backend
+from .._fusion.halting import halt_when
 
 _SHORTEST_TASK, _LONGEST_TASK = 1e-3, 0.05
 
@@ -48,6 +51,11 @@ class Source(Protocol):
 def timed(bound: Bound, task: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     return bound(task), time.perf_counter() - start
+
+
+def _until(abandoned: threading.Event, bound: Bound, task: Any) -> tuple[Any, float]:
+    with halt_when(abandoned.is_set):
+        return timed(bound, task)
 
 
 class Pool:
@@ -102,6 +110,7 @@ class LocalPool(Pool):
         # Threads last for one run, so a forked child or a nested call finds none in use.
         self.executors: list[ThreadPoolExecutor] = []
         self.pending: list[list[Any]] = [[] for _ in devices]
+        self.abandoned = threading.Event()
 
     def submit(self, task: Any, alone: bool) -> Callable[[], tuple[Any, float]]:
         if alone or self.width == 1:
@@ -111,10 +120,14 @@ class LocalPool(Pool):
         ]
         self.pending = [[f for f in futures if not f.done()] for futures in self.pending]
         device = min(range(len(self.bound)), key=lambda k: len(self.pending[k]))
-        self.pending[device].append(self.executors[device].submit(timed, self.bound[device], task))
+        # The caller's context has its own reasons to halt a launch, such as a deadline.
+        job = (copy_context().run, _until, self.abandoned, self.bound[device], task)
+        self.pending[device].append(self.executors[device].submit(*job))
         return self.pending[device][-1].result
 
     def abandon(self) -> None:
+        self.abandoned.set()
+        self.abandoned = threading.Event()
         for executor in self.executors:
             executor.shutdown(wait=False, cancel_futures=True)
         self.executors = []
