@@ -16,6 +16,7 @@ from .._fusion import Array, Program
 from .._fusion.halting import watched
 from .._fusion.llvm import Source, render
 from .._fusion.lower import TooLarge
+from .._fusion.roll import rolled
 from .base import Backend, Kernel, cores
 from .cache import compiled
 from .namespace import ReplayKernel
@@ -157,10 +158,11 @@ class NumpyBackend(Backend):
             return ReplayKernel(
                 self, program, "llvmlite is not installed, so the graph is replayed"
             )
+        plain, program = program, rolled(program)
         short_jobs = program.span <= _SHORT_JOB * program.pack
         key = (program.code, program.pack, program.points, host.register_bytes, short_jobs)
         try:
             code = compiled(key, lambda: _Compiled(host, render(*key)))
             return _CompiledKernel(self, program, code)
         except TooLarge as reason:
-            return ReplayKernel(self, program, f"{reason}, so the graph is replayed")
+            return ReplayKernel(self, plain, f"{reason}, so the graph is replayed")

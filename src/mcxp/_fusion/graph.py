@@ -18,7 +18,7 @@ element-wise operations of `ops`, a graph holds:
 ``concat``     vectors end to end
 ``scan``       a running ``attr[0]`` over segments of ``attr[1]`` elements
 ``reduce``     the last value of each such segment
-``matmul``     a vector times a constant matrix
+``matmul``     a vector times a constant matrix, which starts at a third argument if there is one
 ``macro``      output ``attr[1]`` of the function ``attr[0]``, inlined on compilation
 ``loop``       the number of passes that a loop has made; all samples share it
 ``carry``      (loop, start): part ``attr`` of the loop's state as a pass begins
@@ -36,9 +36,11 @@ Its outputs are ``sum`` (of one argument or the product of two, over the job's s
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -49,11 +51,13 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, I64, U64, F32, F64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))
 
+_serials = itertools.count()
+
 
 class Node:
     """One operation. ``value`` is the number of a ``param`` or the array of a ``table``."""
 
-    __slots__ = ("args", "attr", "dtype", "op", "size", "value")
+    __slots__ = ("args", "attr", "dtype", "op", "serial", "size", "value")
 
     def __init__(
         self,
@@ -66,6 +70,7 @@ class Node:
     ) -> None:
         self.op, self.dtype, self.args, self.attr, self.value = op, dtype, args, attr, value
         self.size: int = size or (max([arg.size for arg in args]) if args else 1)
+        self.serial = next(_serials)
 
 
 class Step(NamedTuple):
@@ -99,6 +104,7 @@ def loop_parts(step: Step) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
 ROW, PACK, POINT, JOB = 1, 2, 4, 8
 _VARIES = {"job": JOB, "row": JOB | ROW, "point": POINT}
 _VARIES |= dict.fromkeys(["pack", "live"], JOB | ROW | PACK)
+OUTPUTS = ("sum", "sum_rows", "count", "store")
 OUTSIDE = -1  # the scope of a step that is in no loop
 
 
@@ -106,11 +112,23 @@ OUTSIDE = -1  # the scope of a step that is in no loop
 class Code:
     """A graph's structure without its numbers: the key under which kernels are cached.
 
-    The ``attr`` of a ``param`` or ``table`` step is its position among the values.
+    The ``attr`` of a ``param`` or ``table`` step is its position among the values. ``order``
+    lists the steps as their nodes were made, in which a Python loop shows as a repeat.
     """
 
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
+    order: tuple[int, ...] = field(compare=False, repr=False)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.steps, self.outputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Code, (self.steps, self.outputs, self.order)  # hashes differ between processes
 
     @property
     def results(self) -> list[Step]:
@@ -127,21 +145,38 @@ class Code:
         return any(not self.steps[k].attr.exact for k in self.loops)
 
     @cached_property
-    def scopes(self) -> list[int]:
-        """For each step, the ``repeat`` of the innermost loop that it is in, or `OUTSIDE`."""
+    def _inside(self) -> list[int]:
+        """For each step, a bit for each loop that it is in. An inner loop's is the lower."""
         if not self.loops:
-            return [OUTSIDE] * len(self.steps)
-        # An inner loop ends first, so it has the lower bit.
+            return [0] * len(self.steps)
         bits = {self.steps[k].args[0]: 1 << j for j, k in enumerate(self.loops)}
         inside: list[int] = []
+        unended = 1 << len(bits)
         for k, step in enumerate(self.steps):
-            mask = bits.get(k, 0)
+            mask = bits.get(k, unended) if step.op == "loop" else 0
             for i in step.args:
                 mask |= inside[i]
             inside.append(mask & ~bits[step.args[0]] if step.op == "repeat" else mask)
-        if any(inside[i] for i in self.outputs):
+        return inside
+
+    @property
+    def well_nested(self) -> bool:
+        return not any(self._inside[i] for i in self.outputs)
+
+    @cached_property
+    def scopes(self) -> list[int]:
+        """For each step, the ``repeat`` of the innermost loop that it is in, or `OUTSIDE`."""
+        if not self.well_nested:
             raise ValueError("a value from a loop's body is used after the loop")
-        return [self.loops[(m & -m).bit_length() - 1] if m else OUTSIDE for m in inside]
+        return [self.loops[(m & -m).bit_length() - 1] if m else OUTSIDE for m in self._inside]
+
+    @cached_property
+    def passes(self) -> dict[int, float]:
+        """About how often each scope runs for one sample."""
+        passes = {OUTSIDE: 1.0}
+        for k in reversed(self.loops):
+            passes[k] = passes[self.scopes[k]] * self.steps[k].attr.passes
+        return passes
 
     @cached_property
     def varies(self) -> list[int]:
@@ -214,15 +249,17 @@ def freeze(
             args = tuple([place[arg] for arg in node.args])
             step = Step(node.op, node.dtype, node.size, args, node.attr)
         place[stack.pop()] = steps.setdefault(step, len(steps))
-    return Code(tuple(steps), tuple(place[node] for node in outputs)), values
+    order = dict.fromkeys(map(place.__getitem__, sorted(place, key=attrgetter("serial"))))
+    return Code(tuple(steps), tuple(place[node] for node in outputs), tuple(order)), values
 
 
 def thaw(code: Code, replace: Callable[[Step, list[Node]], Node | None]) -> list[Node]:
     """Rebuild the outputs' nodes, taking `replace`'s node for a step wherever it gives one."""
-    nodes: list[Node] = []
-    for step in code.steps:
+    nodes: list[Any] = [None] * len(code.steps)
+    for k in code.order:
+        step = code.steps[k]
         args = [nodes[i] for i in step.args]
-        nodes.append(replace(step, args) or Node(step.op, step.dtype, args, step.attr, step.size))
+        nodes[k] = replace(step, args) or Node(step.op, step.dtype, args, step.attr, step.size)
     return [nodes[i] for i in code.outputs]
 
 
@@ -264,9 +301,8 @@ class Program:
     def cost(self) -> float:
         """Rough count of simple operations for one sample."""
         steps, scopes, varies = self.code.steps, self.code.scopes, self.code.varies
-        passes, swept = {OUTSIDE: 1.0}, {OUTSIDE: 0}
+        passes, swept = self.code.passes, {OUTSIDE: 0}
         for k in reversed(self.code.loops):
-            passes[k] = passes[scopes[k]] * steps[k].attr.passes
             swept[k] = swept[scopes[k]] | varies[k]
         total = 0.0
         for step, scope, own in zip(steps, scopes, varies, strict=True):

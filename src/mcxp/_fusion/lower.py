@@ -19,6 +19,7 @@ from .graph import (
     BOOL,
     I64,
     JOB,
+    OUTPUTS,
     OUTSIDE,
     PACK,
     POINT,
@@ -31,7 +32,6 @@ from .graph import (
 )
 from .ops import OPS
 
-_OUTPUTS = ("sum", "sum_rows", "count", "store")
 # These wait for their operands' loops.
 _WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce", "repeat")
 _BY_REPEAT = ("loop", "carry", "put", "final")  # these are written with their ``repeat``
@@ -171,7 +171,7 @@ class Lowering:
             self.finals[step.args[0]].append(k)
         waits = step.op in _WHOLE_VECTOR
         self.phase.append(max((self.phase[i] + waits for i in step.args), default=0))
-        simple = not waits and step.op not in ("scan", *_OUTPUTS, *_BY_REPEAT)
+        simple = not waits and step.op not in ("scan", *OUTPUTS, *_BY_REPEAT)
         self.floating.append(
             simple and not self.varies[k] & ROW and all(self.floating[i] for i in step.args)
         )
