@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from .._fusion import Array, Program
 from .._fusion.halting import watched
 from .._fusion.replay import Replay, peak_elements
 from .base import Backend, Kernel, to_host
+
+T = TypeVar("T")
 
 _WORK = 16  # operations in a launch with loops, for each value that it may hold
 
@@ -45,18 +49,18 @@ class ReplayKernel(Kernel):
         with backend.scope(), np.errstate(all="ignore"):
             return replay.run(program.code)
 
-    def _launch(self, tiles: Array, arrays: list[Array], rows: int) -> list[Array]:
+    def _watched(self, launch: Callable[[ReplayKernel], T]) -> T:
+        """``launch(self)``, in such a way that loops with no known end can be stopped."""
         if not self.program.code.open_ended:
-            return self._replay(tiles, arrays, rows)
+            return launch(self)
 
-        def launch(ticket: int) -> list[Array]:
-            integers = self.backend.asarray(np.append(self.integers[:-1], ticket))
-            outputs = self._replay(tiles, [arrays[0], integers, *arrays[2:]], rows)
-            with self.backend.scope():
-                to_host(outputs[0][:1, :1, :1])  # a device may not have finished
-            return outputs
+        def with_ticket(ticket: int) -> T:
+            own = copy.copy(self)
+            own.arrays = list(self.arrays)
+            own.arrays[1] = self.backend.asarray(np.append(self.integers[:-1], ticket))
+            return launch(own)
 
-        return watched(launch)
+        return watched(with_ticket)
 
     @cached_property
     def integers(self) -> Array:
@@ -67,16 +71,25 @@ class ReplayKernel(Kernel):
         firsts = np.cumsum(counts) - counts
         rows = (np.arange(counts.sum()) - np.repeat(firsts, counts)) * self.rows
         tiles = np.column_stack([np.repeat(jobs, counts, axis=0), rows])
+        sums = self._watched(lambda own: Kernel.sums(own, tiles, feed))
         with np.errstate(all="ignore"):
-            return np.add.reduceat(super().sums(tiles, feed), firsts)
+            return np.add.reduceat(sums, firsts)
 
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
-        outputs = [to_host(x)[: len(jobs)] for x in self._launch(jobs, arrays, self.rows)]
+        outputs = [to_host(x)[: len(jobs)] for x in self._replay(jobs, arrays, self.rows)]
         return np.concatenate(outputs, axis=2).reshape(len(jobs), -1)
 
     def stores(self, jobs: Array) -> list[Array]:
         tiles = np.column_stack([jobs, np.zeros(len(jobs), np.int64)])
-        return self._launch(tiles, self.arrays, self._rows_for(int(jobs[:, 0].max())))
+
+        def launch(own: ReplayKernel) -> list[Array]:
+            outputs = own._replay(tiles, own.arrays, self._rows_for(int(jobs[:, 0].max())))
+            if own is not self:  # it is watched only until it returns, so wait for the device
+                with self.backend.scope():
+                    to_host(outputs[0][:1, :1, :1])
+            return outputs
+
+        return self._watched(launch)
 
 
 class NamespaceBackend(Backend):
