@@ -85,7 +85,13 @@ def test_methods_that_scipy_lacks():
 
 
 def test_studentized_mean_is_the_textbooks(backend):
-    both = mcxp.bootstrap(X, lambda x: [np.asarray(x).mean(), stats.sem(x)], n_resamples=999, rng=1)
+    both = mcxp.bootstrap(
+        X,
+        lambda x: [np.asarray(x).mean(), np.std(x) / 19**0.5],
+        method="basic",
+        n_resamples=999,
+        rng=1,
+    )
     means, errors = both.bootstrap_distribution
     expected = X.mean() - stats.sem(X) * np.quantile((means - X.mean()) / errors, [0.975, 0.025])
     result = mcxp.bootstrap(X, method="studentized", n_resamples=999, rng=1, backend=backend)

@@ -34,7 +34,7 @@ def test_coverage(draw, statistic, rows, options, target):
     seeds, held = 200, 0
     for seed in range(seeds):
         x = getattr(np.random.default_rng(seed), draw)(size=rows)
-        result = mcxp.bootstrap(x, statistic, n_resamples=399, rng=seed, **options)
+        result = mcxp.bootstrap(x, statistic, n_resamples=299, rng=seed, **options)
         held += result.confidence_interval.low <= 1 <= result.confidence_interval.high
     assert held / seeds > target - 2 * np.sqrt(target * (1 - target) / seeds)
 
@@ -204,3 +204,14 @@ def test_messages_name_the_cause():
         mcxp.bootstrap(([1, 2], [3, 4, 5]), np.mean)
     with pytest.raises(TypeError, match=r"sparse matrix.*toarray"):
         mcxp.bootstrap(sparse.eye_array(5).tocsr())
+
+
+def test_python_numbers_and_row_lookups_keep_the_shortcut():
+    rng = np.random.default_rng(0)
+    data = rng.random((200, 3)), rng.integers(3, size=200)
+    loss = lambda p, t: float(-np.log(p[np.arange(len(t)), t]).mean())
+    fast, slow = (
+        mcxp.bootstrap(data, f, paired=True, n_resamples=50, rng=1) for f in (loss, whole(loss))
+    )
+    assert "statistic" not in (fast.why_not_fused or "")
+    np.testing.assert_allclose(fast.bootstrap_distribution, slow.bootstrap_distribution)

@@ -6,6 +6,7 @@ from scipy import stats
 from support import untraceable
 
 import mcxp
+from mcxp._backends import to_host
 
 RNG = np.random.default_rng(0)
 FRAME = {
@@ -144,7 +145,7 @@ def test_resamples_respect_their_design(backend):
 
     def resamples(**design):
         seen.clear()
-        record = untraceable(lambda x: seen.append(x.astype(int)) or x.mean())
+        record = untraceable(lambda x: seen.append(to_host(x).astype(int)) or x.mean())
         mcxp.bootstrap(
             rows * 1.0, record, n_resamples=20, rng=1, method="basic", backend=backend, **design
         )

@@ -40,20 +40,28 @@ def bootknifed(designs: Sequence[Design]) -> Array:
     return np.concatenate([d.bootknife & (d.strata < BOOTKNIFE_BELOW) for d in designs])
 
 
+def _power_sums(d: Array, repeats: Array | int, starts: Array) -> Array:
+    """Sums (power, stratum, value) of the powers 0 to 4, for the strata that begin at `starts`."""
+    if len(starts) == 1 and np.ndim(repeats) == 0:  # as for nearly all of a large sample
+        d2, count = d * d, np.full(d.shape[1], len(d))
+        products = (np.einsum("ij,ij->j", d2, x) for x in (d, d2))
+        return repeats * np.array([count, d.sum(axis=0), d2.sum(axis=0), *products])[:, None]
+    term, sums = np.zeros_like(d) + np.reshape(repeats, (-1, 1)), []
+    for _ in range(5):
+        sums.append(np.add.reduceat(term, starts))
+        term *= d
+    return np.array(sums)
+
+
 def _strata(
     deletions: Iterable[Deletions], centre: Array, unit: Array
 ) -> Iterator[tuple[Array, Array]]:
-    """Strata as they end, with their sums (power, stratum, value) of the powers 0 to 4."""
+    """Strata as they end, with their `_power_sums`."""
     held, last = None, -1
     for values, stratum, repeats in deletions:
-        d, starts = (values - centre) / unit, np.flatnonzero(np.diff(stratum, prepend=-1))
-        term, powers = np.zeros_like(d) + np.reshape(repeats, (-1, 1)), []
-        for _ in range(5):
-            powers.append(
-                np.add.reduceat(term, starts) if len(starts) > 1 else term.sum(axis=0)[None]
-            )
-            term *= d
-        sums = np.array(powers)
+        spanned = stratum[:1] if stratum[0] == stratum[-1] else stratum
+        starts = np.flatnonzero(np.diff(spanned, prepend=-1))
+        sums = _power_sums((values - centre) / unit, repeats, starts)
         if held is not None and stratum[0] == last:
             sums[:, :1] += held
         elif held is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +20,13 @@ from .._fusion import (
     Traced,
     Untraceable,
     freeze,
+    private,
     record,
     thaw,
 )
 from .._fusion.graph import cast
 from .._fusion.storage import vector
+from .._fusion.tracing import Raised
 from .._stats.outputs import Output
 from .formula import ROUNDING, Formula, Leaf, inputs_of
 from .function import Statistic
@@ -65,6 +68,11 @@ class Rows(Batch):
 
     def count(self) -> Array:
         return self.leaf(vector(np.ones(1)))
+
+    def require(self, x: Traced, low: int, high: int, what: str) -> None:
+        """What holds for each row by itself is checked when the statistic runs on real rows."""
+        if x.mask is not None or inputs_of(freeze([x.node])[0], "leaf"):
+            super().require(x, low, high, what)
 
     def reduce(self, name: str, x: Array, **options: Any) -> Array:
         node = vector(np.ones(1)) if name == "count" else x.node
@@ -119,6 +127,18 @@ def _output(value: Any) -> Traced:
 
 
 def _trace(
+    statistic: Statistic, tables: Sequence[Table], rows: type[Rows]
+) -> tuple[Formula, list[Rows]]:
+    def copy(*arrays: Any, **named: Any) -> Any:
+        return private(statistic.function)(*arrays, **named)
+
+    try:
+        return _record(replace(statistic, function=copy), tables, rows)
+    except Raised:  # it may have tripped over a stand-in of the private copy
+        return _record(statistic, tables, rows)
+
+
+def _record(
     statistic: Statistic, tables: Sequence[Table], rows: type[Rows]
 ) -> tuple[Formula, list[Rows]]:
     leaves: dict[Any, tuple[int, Leaf]] = {}

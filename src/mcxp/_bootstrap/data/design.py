@@ -101,6 +101,11 @@ class Design:
     def blocks(self) -> int:
         return -(-self.rows // self.block)
 
+    @property
+    def last_block(self) -> int:
+        """The length to which a resample's last block is cut."""
+        return self.rows - (self.blocks - 1) * self.block
+
     @cached_property
     def urns(self) -> Urns:
         urns = Urns.of(self.strata)
@@ -123,11 +128,17 @@ class Design:
             return self
         return Design(self.rows, np.array([self.blocks]), np.arange(self.rows) // self.block, True)
 
+    def lengths(self) -> Array:
+        """The rows in each cluster or block, in the order of `totals`."""
+        return (
+            np.repeat([self.block, self.last_block], self.rows) if self.block else self.members.size
+        )
+
     def totals(self, values: Array) -> Array:
         """Each unit's sum of `values` (row, column). Blocks are followed by shorter last blocks."""
         if self.block:
-            lengths = (self.block, self.rows - (self.blocks - 1) * self.block)
-            return np.concatenate([_windows(values, length) for length in lengths])
+            sums = {length: _windows(values, length) for length in {self.block, self.last_block}}
+            return np.concatenate([sums[self.block], sums[self.last_block]])
         if self.unit is None:
             return values
         if self.clustered:

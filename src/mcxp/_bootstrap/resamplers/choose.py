@@ -47,8 +47,7 @@ def _coded(column: Array) -> tuple[Array, ColumnType]:
 def _other_lengths(design: Design) -> Sequence[int]:
     """The lengths of resamples and deletions: all that are likely, or many and the extremes."""
     if not design.clustered:
-        disjoint = design.disjoint()
-        left_out = set(disjoint.members.size.tolist()) if design.block else {1}
+        left_out = {design.block, design.last_block} if design.block else {1}
         return [design.rows - k for k in left_out] if design.rows < _FROZEN_LENGTH else []
     sizes = design.members.size
     least, most = (design.units - 1) * int(sizes.min()), design.units * int(sizes.max())

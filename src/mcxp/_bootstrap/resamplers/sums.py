@@ -66,7 +66,7 @@ class Sums:
                 table[1:, column : column + kept] = design.totals(x - shift if shift.any() else x)
                 column += kept
         if self.counted:
-            table[1:, column] = design.totals(np.ones((design.rows, 1)))[:, 0]
+            table[1:, column] = design.lengths()
         return table
 
     def _disjoint(self) -> Array:
@@ -93,12 +93,17 @@ class Sums:
 
     def deletions(self, backend: Backend) -> Iterator[Deletions]:
         units, ends = self._disjoint(), np.cumsum(self.design.disjoint().strata)
+        extremes = np.array([units.min(axis=0), units.max(axis=0)])
+        dominated = (abs(self.totals - extremes) < 1e-3 * abs(extremes)).any()
         starts = range(0, len(units), step := max(_CHUNK // units.shape[1], 1))
-        outside = without_each(np.add.reduceat(units, starts))
-        for start, rest in zip(starts, outside, strict=True):
+        outside = without_each(np.add.reduceat(units, starts)) if dominated else None
+        for k, start in enumerate(starts):
             part = units[start : start + step]
-            stratum = np.searchsorted(ends, np.arange(start, start + len(part)), "right")
-            yield Deletions(self.leaves(rest + without_each(part), 1), stratum)
+            others = self.totals - part if outside is None else outside[k] + without_each(part)
+            first, last = np.searchsorted(ends, [start, start + len(part) - 1], "right")
+            counts = np.diff(ends[first:last], prepend=start, append=start + len(part))
+            stratum = np.repeat(np.arange(first, last + 1), counts)
+            yield Deletions(self.leaves(others, 1), stratum)
 
 
 def without_each(rows: Array) -> Array:

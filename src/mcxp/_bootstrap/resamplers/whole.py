@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._backends import Backend, to_host
 from ..._fusion import Array
+from ..._messages import arg, say
 from ..._random.stream import Stream
 from ..._statistic import Statistic
 from ..._stats.outputs import Output
@@ -71,10 +72,13 @@ class Whole:
             rng = np.random.default_rng([self.seed, k])
             group, stratum = _jackknife_groups(sample.design.disjoint(), rng)
             for left_out in _equal_runs(np.bincount(group), builder.batch_size):
-                rows = [np.tile(np.arange(s.design.rows), (len(left_out), 1)) for s in self.samples]
+                shapes = [(len(left_out), s.design.rows) for s in self.samples]
+                rows = [np.broadcast_to(np.arange(shape[1]), shape) for shape in shapes]
                 rows[k] = rows[k][group != left_out[:, None]].reshape(len(left_out), -1)
                 with backend.scope(), np.errstate(all="ignore"):
-                    values = builder.on_rows([builder.backend.asarray(x) for x in rows])
+                    values = builder.on_rows(
+                        [builder.backend.asarray(np.ascontiguousarray(x)) for x in rows]
+                    )
                 yield Deletions(values, strata_before + stratum[left_out])
             strata_before += len(sample.design.strata)
 
@@ -88,6 +92,8 @@ class Builder:
         assert self.statistic.caller is not None
         self.backend = backend = self.statistic.caller.backend
         self.reason = self.statistic.caller.explained(whole.reason)
+        if self.statistic.caller.ways == [whole.statistic.call]:  # so spare each call the detour
+            self.statistic = whole.statistic
         self.samples = [
             OnDevice(sample, whole.statistic, backend, identities)
             for sample, identities in zip(whole.samples, whole.identities, strict=True)
@@ -113,7 +119,10 @@ class Builder:
             values = self._call(self._resample(units))
         except Exception as error:
             error.add_note(
-                "This happened on a resample. If every class must appear in it, give strata=."
+                say(
+                    "This happened on a resample. If every class must appear in it, give ",
+                    arg("strata", shown=""),
+                )
             )
             raise
         for k in np.flatnonzero((abs(values) > self.wild).any(axis=1)).tolist():
