@@ -99,8 +99,7 @@ class Reading:
             worked.leaves.append(value)
             worked.thresholds.append(thresholds)
             worked.excesses.append(excess)
-        formula = self.statistic.formula
-        return worked._replace(results=evaluate(Graph(formula.code, formula.values)))
+        return worked._replace(results=evaluate(self.statistic.formula))
 
     def _mended(self, k: int, thresholds: Host) -> Host:
         """The change in a total, along the parabola through its three sums for each threshold."""
@@ -163,8 +162,8 @@ class Reading:
     @cached_property
     def _lone_quantiles(self) -> Host:
         """For each result, the column of the one quantile that it is a function of, or -1."""
-        leaves, formula = self.statistic.leaves, self.statistic.formula
-        count = sum(result.size for result in formula.outputs)
+        leaves = self.statistic.leaves
+        count = sum(result.size for result in self.statistic.outputs)
         if all(leaf.q is None or leaf.thresholds for leaf in leaves):
             return np.full(count, -1)
         # A NaN shows which results a column reaches.
@@ -173,7 +172,7 @@ class Reading:
         probes = np.where(np.eye(len(owner), dtype=bool), np.nan, 1 + np.arange(len(owner)) / 7)
         inputs = {("leaf", k): probes[:, owner == k] for k in range(len(leaves))}
         inputs |= {("centre", k): own.centre[:1] for k, own in enumerate(self.guess.leaves)}
-        found = Graph(formula.code, formula.values).on_host(inputs)
+        found = self.statistic.formula.on_host(inputs)
         reached = np.concatenate(
             [np.broadcast_to(np.isnan(x), (len(owner), x.shape[1])) for x in found], axis=1
         )

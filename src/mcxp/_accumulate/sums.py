@@ -48,7 +48,7 @@ class StatisticSums:
 
     @property
     def results(self) -> tuple[Output, ...]:
-        return self.statistic.formula.outputs
+        return self.statistic.outputs
 
     @cached_property
     def influence(self) -> Moments:

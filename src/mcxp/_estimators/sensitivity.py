@@ -37,7 +37,7 @@ def _indices(a: Any, b: Any, *mixed: Any) -> list[tuple[Any, Any]]:
 
 
 def _all_indices(outputs: list[Any], names: list[str], *columns: Any) -> dict[Any, Any]:
-    each = len(names) + 2
+    each, columns = len(names) + 2, tuple(y.astype(float) for y in columns)
     return {
         (output, order, name): index
         for k, output in enumerate(outputs)

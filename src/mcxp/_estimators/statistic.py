@@ -62,7 +62,7 @@ class TracedStatistic:
 
     def sums(self, call: Call, points: Sampler, weighted: bool) -> StatisticSums:
         prepared, leaves = call.prepared, self.streamed.leaves
-        results = sum(output.size for output in self.streamed.formula.outputs)
+        results = sum(output.size for output in self.streamed.outputs)
         count = sum(leaf.size for leaf in leaves)
         remedy = "use fewer points or outputs, in several calls"
         slopes = prepared.model.points * count * max(count, results)

@@ -26,7 +26,8 @@ from .._fusion import (
 )
 from .._fusion.graph import cast
 from .._fusion.storage import vector
-from .formula import Formula, Leaf, inputs_of
+from .._stats.outputs import Output
+from .formula import Leaf, inputs_of
 from .function import Statistic
 from .separation import separate
 from .tracing import ColumnType, Rows, Table, trace
@@ -80,8 +81,11 @@ class Stream(NamedTuple):
 
 
 class Streamed(NamedTuple):
-    formula: Formula
+    """``formula`` gives the outputs from the leaves and their centres."""
+
     leaves: list[Stream]
+    outputs: tuple[Output, ...]
+    formula: Graph
 
 
 class _PassingRows(Rows):
@@ -122,7 +126,9 @@ def _separable(node: Node) -> Node | None:
 def streamed(statistic: Statistic, columns: Sequence[ColumnType]) -> Streamed:
     """Raises `Untraceable`."""
     formula = trace(statistic, [Table(columns, _LENGTH, [10**9])], _PassingRows)
-    return Streamed(formula, [_stream(leaf) for leaf in formula.leaves])
+    nodes = thaw(formula.code, lambda step, _: _with_value(step, formula.values))
+    graph = Graph(*freeze(nodes[: len(formula.outputs)]))
+    return Streamed([_stream(leaf) for leaf in formula.leaves], formula.outputs, graph)
 
 
 def _with_value(step: Step, values: list[Any]) -> Node | None:

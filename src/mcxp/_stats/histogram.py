@@ -11,6 +11,8 @@ from .. import _checks as check
 from .._fusion import Host
 from .result import ConfidenceInterval, frozen
 
+_ROUNDING = 1e-14  # of a running share
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Histogram:
@@ -46,7 +48,7 @@ class Histogram:
         """The corners of one distribution function: each bin's start, its atom twice, its end."""
         edges, counts = self.edges[index], self.counts[index] / self.counts[index].sum()
         atoms, jump = self._atoms[index], counts * self._shares[index]
-        below = np.cumsum(counts) - counts
+        below = (np.cumsum(self.counts[index]) - self.counts[index]) / self.counts[index].sum()
         before = below + (counts - jump) * (atoms - edges[:-1]) / np.maximum(np.diff(edges), 5e-324)
         x = np.column_stack([edges[:-1], atoms, atoms, edges[1:]])[counts > 0]
         p = np.column_stack([below, before, before + jump, below + counts])[counts > 0]
@@ -75,7 +77,7 @@ class Histogram:
         levels = _numbers("p", p)
         for end in (levels.min(), levels.max()):
             check.fraction("p", end)
-        return frozen(self._each(lambda knots, below: _along(below, knots, levels, "left")))
+        return frozen(self._each(lambda knots, below: _along(below, knots, levels - _ROUNDING, "left")))
 
     def shortest_interval(self, coverage: float = 0.95) -> ConfidenceInterval:
         """The shortest range that holds this share of the outputs, as in JCGM 101:2008, 7.7."""
@@ -83,8 +85,8 @@ class Histogram:
 
         def shortest(knots: Host, below: Host) -> Host:
             starts = np.unique(np.clip(np.concatenate([below, below - share]), 0, 1 - share))
-            low = _along(below, knots, np.maximum(starts + 1e-15, 1e-300), "left")
-            high = _along(below, knots, np.minimum(starts + share, 1), "left")
+            low = _along(below, knots, starts + _ROUNDING, "left")
+            high = _along(below, knots, starts + share - _ROUNDING, "left")
             best = (high - low).argmin()
             return np.array([low[best], high[best]])
 
