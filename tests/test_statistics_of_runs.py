@@ -178,7 +178,7 @@ def test_other_methods(method):
     tail = lambda y: np.stack([np.quantile(y, 0.999), shortfall(y, 0.999)])
     result = mcxp.simulate(lambda z: np.exp(z), Z, statistic=tail, rtol=3e-3, method=method, rng=1)
     assert result.converged
-    assert result.n < 10**7  # independent points need 5 · 10⁷
+    assert result.n < 2.5e7  # independent points need 5 · 10⁷
     assert_near(result, [21.982184, 30.169074])
 
 

@@ -59,17 +59,20 @@ class Bracket(NamedTuple):
 
     def terms(self, v: Traced, weight: Traced | None, point: Traced | int) -> list[Node]:
         """The weight above the bracket, and in each of its bins."""
-        low, high = at_point(self.low, point), at_point(self.high, point)
+        low, size = at_point(self.low, point), self.low.shape[1]
         if self.even:
-            t = (v - low) * at_point(_EVEN_BINS / (self.high - self.low), point)
-            index = tnp.floor(tnp.fmin(t, _EVEN_BINS - 1.0)).op("whole", dtype=I64)
+            t = (v - low).op("muladd", at_point(_EVEN_BINS / (self.high - self.low), point), -0.5)
+            t = tnp.rint(tnp.where(t > -1.0, t, -1.0).op("at_most", _EVEN_BINS))
+            index, above = t.op("whole", dtype=I64), t >= _EVEN_BINS
+            inside = (t >= 0) & ~above
         else:
             index = spread_index(
                 (v - at_point(self.centre, point)) * at_point(1 / self.unit, point)
             )
-        if (size := self.low.shape[1]) > 1:
-            index = index + kernel.elements((size,)) * self.bins
-        index, above = tnp.where((v >= low) & (v <= high), index, -1), v > high
+            above = v > at_point(self.high, point)
+            inside = (v >= low) & ~above
+        if size > 1 or not self.even:  # else an index that is out of range is left out as it is
+            index = tnp.where(inside, index + kernel.elements((size,)) * self.bins, -1)
         if weight is None:
             return [
                 kernel.total(kernel.live(above.astype(I64))),

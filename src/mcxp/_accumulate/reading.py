@@ -115,6 +115,11 @@ class Reading:
     def worked(self) -> Worked:
         return self.work_out(self.totals, self.n, lambda k, excess: self.counts[k].quantile(excess))
 
+    @cached_property
+    def slopes(self) -> dict[int, Host]:
+        """Each quantile's change for a unit of weight that joins its tail."""
+        return {k: x.slope(self.worked.excesses[k], self.level) for k, x in self.counts.items()}
+
     def summary(self) -> Summary:
         """All results end to end."""
         value, level, n = self.worked.results, self.level, self.n

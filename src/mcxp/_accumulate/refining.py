@@ -18,9 +18,10 @@ _SLOPE_ERROR, _STEP = 0.15, 2.0
 
 
 class Refined(NamedTuple):
-    """``sound`` says that the reading needs no better guess."""
+    """``placed`` says that the pass had good thresholds and brackets, and ``sound`` slopes too."""
 
     guess: Guess
+    placed: bool
     sound: bool
 
 
@@ -48,7 +49,7 @@ def refine(reading: Reading, pooled: Reading) -> Refined:
     stage = np.array([n, old.stage[1] + 1])
     guess = Guess(leaves, slopes / scales[1][:, None], scale_for(size), stage)
     guessed_well = all(_guessed_well(reading, pooled, k) for k in range(len(leaves)))
-    return Refined(guess, bool(old.stage[0] and steady.all() and guessed_well))
+    return Refined(guess, guessed_well, bool(old.stage[0] and steady.all() and guessed_well))
 
 
 def _linear(reading: Reading, totals: list[Host], n: Host) -> Worked:
@@ -56,7 +57,7 @@ def _linear(reading: Reading, totals: list[Host], n: Host) -> Worked:
     worked = reading.worked
 
     def solve(k: int, excess: Host) -> Host:
-        slope = finite(reading.counts[k].slope(worked.excesses[k], reading.level), 0.0)
+        slope = finite(reading.slopes[k], 0.0)
         sign = side(reading.statistic.leaves[k])[0]
         return sign * worked.leaves[k] + slope * (excess - worked.excesses[k])
 
@@ -145,12 +146,10 @@ def _guessed_well(reading: Reading, pooled: Reading, k: int) -> bool:
 
 def _refuse_growth(reading: Reading) -> None:
     """A statistic must tend to a limit, so the same samples taken many times must give it."""
-    first, second = (
-        _linear(
-            reading, [x * (times / reading.n) for x in reading.totals], 0 * reading.n + times
-        ).results
-        for times in (1e12, 1e14)
-    )
+    sizes = np.reshape([1e12, 1e14], (2, 1, 1)) + 0 * reading.n
+    first, second = _linear(
+        reading, [x * (sizes / reading.n) for x in reading.totals], sizes
+    ).results
     if (changed := abs(second - first) > 0.01 * np.maximum(abs(first), abs(second))).any():
         grows = (abs(second) > abs(first))[changed].any()
         if grows or (abs(second) < 0.5 * abs(first))[changed].any():

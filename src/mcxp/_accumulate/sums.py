@@ -52,8 +52,7 @@ class StatisticSums:
 
     @cached_property
     def influence(self) -> Moments:
-        scale = self.guess.influence_scale
-        return Moments((Output(None, scale.shape[1:]),), np.zeros_like(scale), scale, False)
+        return _moments(self.guess.influence_scale)
 
     @cached_property
     def places(self) -> Layout:
@@ -102,23 +101,22 @@ class StatisticSums:
         slopes, present = slopes[..., summed], [d for d in columns if d is not None]
         points, results, count = slopes.shape
         if results * count <= _FEW_SLOPES and len(present) == count:
-            rows = []
+            each = []
             for row in range(results):
+                own = slice(row, row + 1)
                 total = present[0] * at_point(slopes[:, row, :1], point)
                 for j in range(1, count):
-                    total = present[j].op(
-                        "muladd", at_point(slopes[:, row, j : j + 1], point), total
-                    )
-                rows.append(total)
-            influence = rows[0] if results == 1 else tnp.concatenate(rows)
-        else:  # most results use few columns, so each gathers its own
-            needed = slopes.any(axis=0)
-            most = max(int(needed.sum(axis=1).max()), 1)
-            chosen = np.argsort(~needed, axis=1, kind="stable")[:, :most]
-            own = np.take_along_axis(slopes, chosen[None], 2).reshape(points, -1)
-            products = tnp.concatenate(present)[chosen.ravel()] * at_point(own, point)
-            influence = products.reshape(results, most).sum(axis=1)
-        return self.influence.terms([influence], None, point)
+                    total = present[j].op("muladd", at_point(slopes[:, row, [j]], point), total)
+                moments = _moments(self.guess.influence_scale[:, own])
+                each.append(moments.terms([total], None, point))
+            return [node for power in zip(*each, strict=True) for node in power]
+        # Most results use few columns, so each gathers its own.
+        needed = slopes.any(axis=0)
+        most = max(int(needed.sum(axis=1).max()), 1)
+        chosen = np.argsort(~needed, axis=1, kind="stable")[:, :most]
+        taken = np.take_along_axis(slopes, chosen[None], 2).reshape(points, -1)
+        products = tnp.concatenate(present)[chosen.ravel()] * at_point(taken, point)
+        return self.influence.terms([products.reshape(results, most).sum(axis=1)], None, point)
 
     def read(self, n: Host | int, sums: Host, confidence_level: float, copies: int = 1) -> Reading:
         return Reading(self, n, sums, confidence_level, copies)
@@ -170,6 +168,10 @@ class StatisticSums:
 
     def continues(self, state: Mapping[str, Host]) -> bool:
         return np.array_equal(state["stage"], self.guess.stage)
+
+
+def _moments(scale: Host) -> Moments:
+    return Moments((Output(None, scale.shape[1:]),), np.zeros_like(scale), scale, False)
 
 
 def _shrunk(scale: Host, total: Host) -> Host:

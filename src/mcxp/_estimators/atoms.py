@@ -30,7 +30,8 @@ def with_atoms(run: Run, sums: StatisticSums, reading: Reading, n: int) -> Stati
                 new[point, element, np.isnan(new[point, element]).argmax()] = value
             atoms = np.concatenate([bracket.atoms, new], axis=-1)
             leaves[k] = leaves[k]._replace(bracket=bracket._replace(atoms=atoms))
-    return replace(sums, guess=sums.guess._replace(leaves=leaves))
+    unchanged = all(new is old for new, old in zip(leaves, sums.guess.leaves, strict=True))
+    return sums if unchanged else replace(sums, guess=sums.guess._replace(leaves=leaves))
 
 
 def _suspects(counts: Counts, excess: Host, level: float) -> set[tuple[int, int, float, float]]:

@@ -17,7 +17,9 @@ from .._accumulate.base import Accumulator
 from .._accumulate.refining import Refined, refine
 from .._accumulate.sums import StatisticSums
 from .._random.samplers import Sampler
-from .._run.follow import Goal, State
+from .._run.finite import Finite
+from .._run.follow import Goal, State, follow
+from .._run.run import Run
 from .atoms import with_atoms
 from .running import Call
 
@@ -38,7 +40,7 @@ def in_stages(
     run, previous, final = call.run(points, extended(sums)), None, False
     while True:
         stage = Goal(points.spent + size, goal.rule if final else None, goal.deadline)
-        state = call.follow(run, stage, final)
+        state = call.follow(run, stage) if final else _pilot(call, run, stage)
         cut_short = state.ended in ("interrupted", "max_time")
         if cut_short and (not state.tally.n or (previous and previous.tally.n > state.tally.n)):
             return (previous or state)._replace(ended=state.ended)
@@ -48,13 +50,18 @@ def in_stages(
             return state
         if done and (refined.sound or repeats >= _MAX_REPEATS):
             return state
-        if done or (not refined.sound and repeats < 2 and size <= _FIRST_STAGE):
+        following = _next_stage(state, size, goal, level)
+        if done or (following[1] and not final and not refined.placed and repeats < 2):
             repeats += 1
         else:
-            repeats = 0
-            size, final = _next_stage(state, size, goal, level)
+            repeats, (size, final) = 0, following
         previous, sums = state, replace(sums, guess=refined.guess)
         run = state.run.adding(extended(sums))
+
+
+def _pilot(call: Call, run: Run, goal: Goal) -> State:
+    """The last pass draws these samples again, and audits them then."""
+    return follow(run, goal, [Finite(call.options.seed, call.remedy or "")])
 
 
 def _read(
@@ -69,9 +76,12 @@ def _read(
     copies, own = run.sampler.copies, tally.sums[-1][..., : sums.width]
     with np.errstate(all="ignore"):
         each: Any = run.drawn(tally) / copies
-        sums = with_atoms(run, sums, sums.read(each, own, level, copies), tally.n)
         reading = sums.read(each, own, level, copies)
-        pooled = sums.read(run.drawn(tally), reading.sums.mean(axis=0, keepdims=True), level)
+        if (known := with_atoms(run, sums, reading, tally.n)) is not sums:
+            sums, reading = known, known.read(each, own, level, copies)
+        pooled = reading
+        if run.sets > 1:
+            pooled = sums.read(run.drawn(tally), reading.sums.mean(axis=0, keepdims=True), level)
         refined = refine(reading, pooled)
     run = copy.copy(run)  # atoms change how sums are read, and not the sums
     run.accumulator = extended(sums)

@@ -77,7 +77,9 @@ class Histogram:
         levels = _numbers("p", p)
         for end in (levels.min(), levels.max()):
             check.fraction("p", end)
-        return frozen(self._each(lambda knots, below: _along(below, knots, levels - _ROUNDING, "left")))
+        return frozen(
+            self._each(lambda knots, below: _along(below, knots, levels - _ROUNDING, "left"))
+        )
 
     def shortest_interval(self, coverage: float = 0.95) -> ConfidenceInterval:
         """The shortest range that holds this share of the outputs, as in JCGM 101:2008, 7.7."""
