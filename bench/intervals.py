@@ -5,7 +5,6 @@ python bench/intervals.py [stopping] [bootstrap]
 
 import sys
 import warnings
-from functools import partial
 
 import numpy as np
 import pages
@@ -75,25 +74,26 @@ def stopping():
     pages.fill("planning.md", "coverage", f"{text} converged.")
 
 
+DATA_SETS = 1000
 #: The data's distribution, the statistic, its true value and the sample sizes.
 SMALL_SAMPLES = {
-    "Normal mean": ("normal", np.mean, 0, (8, 20, 50, 200)),
-    "Exponential mean": ("exponential", np.mean, 1, (8, 20, 50)),
-    "Lognormal mean": ("lognormal", np.mean, np.exp(0.5), (20, 200)),
+    "Normal mean": ("normal", np.mean, 0, (8, 20, 200)),
+    "Exponential mean": ("exponential", np.mean, 1, (8, 20)),
+    "Lognormal mean": ("lognormal", np.mean, np.exp(0.5), (20, 50, 200)),
     "Normal sd": ("normal", lambda x: x.std(ddof=1), 1, (8, 20, 50)),
 }
 
 
 def bootstrap():
-    methods, rows = ("percentile", "basic", "normal", "bc", "bca", "expanded", "studentized"), []
+    methods, rows = ("percentile", "basic", "normal", "bc", "bca", "expanded"), []
     for name, (draw, statistic, truth, sizes) in SMALL_SAMPLES.items():
         for n in sizes:
             ends = []
-            for seed in range(SEEDS):
+            for seed in range(DATA_SETS):
                 x = getattr(np.random.default_rng(seed), draw)(size=n)
-                run = partial(mcxp.bootstrap, x, statistic, n_resamples=999, rng=seed, workers=1)
-                auto, named = run().confidence_interval, run(method="studentized")
-                ends.append([auto, *(named.interval(method=method) for method in methods)])
+                result = mcxp.bootstrap(x, statistic, n_resamples=999, rng=seed, workers=1)
+                named = (result.interval(method=method) for method in methods)
+                ends.append([result.confidence_interval, *named])
             low, high = np.transpose(ends)
             held = np.mean((low <= truth) & (truth <= high), axis=1)
             length = np.median((high - low)[0] / (high - low)[1 + methods.index("bca")])
