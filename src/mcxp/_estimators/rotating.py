@@ -66,7 +66,10 @@ class _Pilots:
 
     def variance(self, rotations: Rotations) -> float:
         """The mean over all values of their error's variance, against independent draws'."""
-        call, points = self.call, replace(self.points, rotations=rotations)
+        call, points = (
+            self.call,
+            _Unwatched(self.points.seed, self.points.first, rotations, copies=self.points.copies),
+        )
         here = Placement([call.options.placement.local], 1, None)
         run = Run(call.prepared, points, call.moments(points), here)
         *_, tally = run.advance(run.empty, run.tasks(0, self.budget // 8 // points.copies))
@@ -135,6 +138,14 @@ class _Pilots:
                 y[watched.index(point)][:, task.groups, task.start : task.stop] = found
         self.spent += count * sets
         return y.reshape(-1, sets, count)[_spread(y.shape[0] * y.shape[1])]
+
+
+class _Unwatched(Sobol):
+    """For a run that is looked at only at its end, since short jobs are mostly padding."""
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        return (_BUDGET,)
 
 
 def _spread(size: int) -> Host:

@@ -10,7 +10,7 @@ from .. import _checks as check
 from .._accumulate.base import Accumulator
 from .._accumulate.moments import Moments, width_for
 from .._accumulate.weighted import WeightedMoments
-from .._messages import arg, say
+from .._messages import Message, arg, say
 from .._model.continuity import continuous
 from .._model.identity import Source
 from .._model.model import Model
@@ -27,6 +27,11 @@ from .._stats.outputs import Output
 from .options import Options
 
 MAX_SUMS, MAX_KEPT = 2**26, 2**29
+_FEWER = "use fewer, in several calls"
+
+
+def _batch(cells: int) -> Message:
+    return say(f"{cells:,} ", arg("replicates"), " and sweep points")
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,7 @@ class Call:
         def admit(outputs: tuple[Output, ...]) -> None:
             cells = (options.replicates or 1) * model.points
             sums, elements = width_for(outputs, options.omit), sum(o.size for o in outputs)
-            batch = say(f"{cells:,} ", arg("replicates"), " and sweep points")
-            check.fits(batch, cells * sums, MAX_SUMS, "use fewer, in several calls")
+            check.fits(_batch(cells), cells * sums, MAX_SUMS, _FEWER)
             kept = options.keep * cells * elements
             check.fits(f"keep={options.keep:,}", kept, MAX_KEPT, "keep fewer")
 
@@ -63,8 +67,12 @@ class Call:
 
     def run(self, sampler: Sampler, accumulator: Accumulator) -> Run:
         options = self.options
-        sets = options.replicates or 1
-        return Run(self.prepared, sampler, accumulator, options.placement, sets, options.keep)
+        replicates = options.replicates or 1
+        if sampler.copies > 1:
+            cells = replicates * self.prepared.model.points
+            batch = say(_batch(cells), f", each with {sampler.copies} scrambles,")
+            check.fits(batch, cells * sampler.copies * accumulator.width, MAX_SUMS, _FEWER)
+        return Run(self.prepared, sampler, accumulator, options.placement, replicates, options.keep)
 
     def moments(self, sampler: Sampler) -> Moments:
         """The accumulator for the outputs' means on a sampler's points."""

@@ -61,13 +61,14 @@ def over_copies(
 def _within_a_cell(pooled: Summary, error: Host, jump: Host, copies: int) -> Host:
     """How far a continuous output moves within one cell, as the copies' totals show.
 
-    The allowance grows with the tail, whose last cell is skewed. By Poincaré's inequality, the
-    total of a smooth output over m points has an sd of 0.9 · sd / √m or more. Copies that agree
-    much better than that have passed something as steep as a jump.
+    The allowance grows with the tail, whose last cell is skewed; it was fitted to the coverage on
+    lognormal and Pareto outputs. By Poincaré's inequality, the total of a smooth output over m points
+    has an sd of 0.9 · sd / √m or more. Copies that agree much better than that have passed
+    something as steep as a jump.
     """
     of_total = error * pooled.n / math.sqrt(copies)
     smooth = of_total > 0.4 * pooled.sd / np.sqrt(pooled.n / copies)
-    allowance = np.maximum(np.log2(jump / pooled.sd) - 1, 0.5) * 0.75
+    allowance = np.maximum(np.log2(jump / pooled.sd) ** 2 - 4, 0) / 13
     return np.where(smooth, np.minimum(jump, allowance * of_total), jump)
 
 

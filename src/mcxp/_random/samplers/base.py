@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from ..._fusion import DType, Host
 from ..stream import Stream
 
-_BALANCED = (4, *(size << k for k in range(50) for size in (8, 12)))
+#: Powers of two, which are the most even, and from 2**11 on the sizes halfway between them.
+_BALANCED = (*(2**k for k in range(4, 11)), *(size << k for k in range(10, 52) for size in (2, 3)))
 
 
 class NotFound(NamedTuple):
