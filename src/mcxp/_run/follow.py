@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import numpy as np
 
+from .._checks import ModelError
+from .._fusion.halting import Halted, halt_when
+from .._messages import arg, say
 from .._stats.stopping import Rule
 from .ladder import places_of
 from .run import Run, history
 from .tally import Tally
+
+_GRACE = 2.0  # seconds
 
 
 class Goal(NamedTuple):
@@ -96,7 +101,14 @@ def _states(run: Run, start: Tally, goal: Goal) -> Generator[State, None, None]:
     tasks = run.tasks(start.n, goal.limit)
     tasks.horizon = _horizon(state, goal)
     with closing(run.advance(start, tasks)) as tallies:
-        for tally in tallies:
+        while True:
+            try:
+                tally = _next(tallies, goal.deadline, begun=state.tally.n > 0)
+            except StopIteration:
+                return
+            except Halted:
+                yield state._replace(ended="max_time")
+                return
             state = _judged(run, tally, state.tally.n, goal)
             late = goal.deadline is not None and time.perf_counter() >= goal.deadline
             if late and not (state.ended or state.spoilt):
@@ -105,6 +117,20 @@ def _states(run: Run, start: Tally, goal: Goal) -> Generator[State, None, None]:
             if state.ended:
                 return
             tasks.horizon = _horizon(state, goal)
+
+
+def _next(tallies: Iterator[Tally], deadline: float | None, begun: bool) -> Tally:
+    """Past the deadline, a kernel's long loops are halted. A run's first sums get longer."""
+    if deadline is None:
+        return next(tallies)
+    try:
+        with halt_when(lambda: time.perf_counter() >= deadline + (0 if begun else _GRACE)):
+            return next(tallies)
+    except Halted:
+        if begun:
+            raise
+    late = " passed before the first samples were done; raise it, or give the model fewer steps"
+    raise ModelError(say(arg("max_time"), late))
 
 
 def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
