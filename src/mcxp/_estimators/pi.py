@@ -9,6 +9,7 @@ import numpy as np
 from .._fusion import I64, Array, Macro, kernel
 from .._model.model import Model
 from .._random.base import Distribution
+from .._random.samplers.sobol import SobolStream
 from .._random.stream import Stream
 from .._stats.estimate import Estimate
 from .methods import sampler_for
@@ -40,6 +41,8 @@ class Coordinate(Distribution):
         return ["Coordinate", *super().description()[1:]]
 
     def draw(self, stream: Stream) -> Array:
+        if isinstance(stream, SobolStream):  # the same as below, without floats
+            return _signed(stream.word() ^ RADIUS)
         if stream != stream.plain():  # a sampler places these points
             cell = np.floor(stream.precise_uniform() * (2.0 * RADIUS))
             return (cell - RADIUS).op("whole", dtype=I64)

@@ -82,16 +82,9 @@ def _scrambled(x: Array, added: Array, odd: Array) -> Array:
 
 
 @Macro
-def _forwards(x: Array) -> Array:
-    for by, mask in ((1, 0x5555_5555), (2, 0x3333_3333), (4, 0x0F0F_0F0F), (8, 0x00FF_00FF)):
-        x = ((x >> by) & mask) | ((x & mask) << by)
-    return (x >> 16) | (x << 16)
-
-
-@Macro
 def _uniform64(digits: Array, fill: Array) -> Array:
     """Past the 32 digits, 20 more are a random function of them."""
-    bits = (_forwards(digits).astype(U64) << 20) | ((digits ^ fill) >> 12).astype(U64)
+    bits = (digits.op("reverse_bits").astype(U64) << 20) | ((digits ^ fill) >> 12).astype(U64)
     return bits.op("unit", dtype=F64)
 
 
@@ -155,18 +148,22 @@ class SobolStream(Stream):
         inside = kernel.elements(self.shape) < MAX_DIMENSIONS - first
         return np.where(inside, x, getattr(self.plain(), kind)())
 
+    def word(self) -> Array:
+        """The first 32 binary digits of a scalar block that has a dimension."""
+        return self._digits(self.sampler.first[self.name, self.shape])[0].op("reverse_bits")
+
     def precise_uniform(self) -> Array:
         return self._block(_uniform64, "precise_uniform")
 
     def uniform(self) -> Array:
         if self.dtype == F64:
             return self.precise_uniform()
-        return self._block(lambda digits, _: self.uniforms([_forwards(digits)])[0], "uniform")
+        return self._block(lambda digits, _: self.uniforms([digits.op("reverse_bits")])[0], "uniform")
 
     def unrotated(self) -> Array:
         if self.dtype == F64:
             return self.precise_uniform().op("ndtri_inside")
-        return self._block(lambda digits, _: _normal32(_forwards(digits)), "normal")
+        return self._block(lambda digits, _: _normal32(digits.op("reverse_bits")), "normal")
 
     def normal(self) -> Array:
         rotation = self.sampler.rotations.get(Block(self.name, self.shape, normal=True))
