@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from .. import _checks as check
-from .._messages import arg, say
+from .._messages import Message, arg, say
 from .._random.stream import seed_from
 from .._run.checkpoint import Checkpoint, Saved
 from .._run.placement import Placement
@@ -84,6 +84,8 @@ class Options:
             raise ValueError(say(arg("replicates", replicates), needs))
         limit = _limit(n, tolerance, max_n, default_max_n)
         keep, max_time = optional("keep", check.count, 0) or 0, optional("max_time", check.positive)
+        if keep and method in ("importance", "vegas"):
+            raise ValueError(misleading(keep, method))
         progress = check.flag("progress", given.get("progress"))
         placement = Placement.of(given.get("backend"), given.get("workers"), given.get("executor"))
         checkpoint = None if given.get("checkpoint") is None else Checkpoint(given["checkpoint"])
@@ -93,6 +95,15 @@ class Options:
             limit, tolerance, level, replicates, min(keep, limit), max_time, seed, placement,
             checkpoint, saved, progress, omit, method,
         )  # fmt: skip
+
+
+def misleading(keep: int, method: str) -> Message:
+    """Why a method with weights keeps no samples."""
+    return say(
+        arg("keep", keep), " would mislead under ", arg("method", method), ", which draws some "
+        "outputs more often than they occur; use statistic= for a quantile, histogram=True for the "
+        "distribution, or ", arg("method", "sobol"), " for samples",
+    )  # fmt: skip
 
 
 def _limit(n: Any, tolerance: Tolerance | None, max_n: int | None, default_max_n: int) -> int:

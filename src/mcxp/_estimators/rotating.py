@@ -27,7 +27,7 @@ from .running import Call
 
 Rotations = dict[Block, Rotation]
 
-#: Pilots take a quarter of the run's evaluations or less, between these bounds.
+#: The fewest evaluations with which pilots can choose, and the most that they take.
 _LEAST_BUDGET, _BUDGET = 2**10, 2**14
 _MAX_ROTATED = 2**15  # normals in a vector
 _GRADIENTS = 32
@@ -38,9 +38,11 @@ _MAX_DIRECTIONS, _LEAST_SHARE = 4, 0.08  # of the squared gradient, for a direct
 _WORTH = 2.0
 
 
-def best_rotations(call: Call, points: Sobol, vectors: Sequence[Block]) -> tuple[Rotations, int]:
+def best_rotations(
+    call: Call, points: Sobol, vectors: Sequence[Block], budget: int
+) -> tuple[Rotations, int]:
     """The rotation of each vector, and the evaluations that it took to choose them."""
-    budget = power_of_two(call.options.limit / 4, 1, _BUDGET)
+    budget = power_of_two(budget, 1, _BUDGET)
     vectors = [block for block in vectors if block.size <= _MAX_ROTATED]
     if not vectors or budget < _LEAST_BUDGET:
         return {}, 0

@@ -24,7 +24,7 @@ from .._run.progress import Bar
 from .._run.run import Run
 from .._stats import display
 from .._stats.outputs import Output
-from .options import Options
+from .options import Options, misleading
 
 MAX_SUMS, MAX_KEPT = 2**26, 2**29
 _FEWER = "use fewer, in several calls"
@@ -68,6 +68,8 @@ class Call:
     def run(self, sampler: Sampler, accumulator: Accumulator) -> Run:
         options = self.options
         replicates = options.replicates or 1
+        if options.keep and sampler.stream(self.prepared.model.dtype).weight() is not None:
+            raise ValueError(misleading(options.keep, sampler.method))
         if sampler.copies > 1:
             cells = replicates * self.prepared.model.points
             batch = say(_batch(cells), f", each with {sampler.copies} scrambles,")

@@ -62,8 +62,8 @@ def _within_a_cell(pooled: Summary, error: Host, jump: Host, copies: int) -> Hos
     """How far a continuous output moves within one cell, as the copies' totals show.
 
     The allowance grows with the tail, whose last cell is skewed; it was fitted to the coverage on
-    lognormal and Pareto outputs. By Poincaré's inequality, the total of a smooth output over m points
-    has an sd of 0.9 · sd / √m or more. Copies that agree much better than that have passed
+    lognormal and Pareto outputs. By Poincaré's inequality, the total of a smooth output over m
+    points has an sd of 0.9 · sd / √m or more. Copies that agree much better than that have passed
     something as steep as a jump.
     """
     of_total = error * pooled.n / math.sqrt(copies)

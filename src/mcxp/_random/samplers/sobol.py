@@ -158,7 +158,9 @@ class SobolStream(Stream):
     def uniform(self) -> Array:
         if self.dtype == F64:
             return self.precise_uniform()
-        return self._block(lambda digits, _: self.uniforms([digits.op("reverse_bits")])[0], "uniform")
+        return self._block(
+            lambda digits, _: self.uniforms([digits.op("reverse_bits")])[0], "uniform"
+        )
 
     def unrotated(self) -> Array:
         if self.dtype == F64:
