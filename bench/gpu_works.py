@@ -15,6 +15,16 @@ import mcxp
 
 STEPS, STRIKES = 252, np.linspace(80, 120, 100)
 Z = {"z": mcxp.Normal()}
+REJECTED = {"a": mcxp.Gamma(k=2, scale=1), "b": mcxp.Beta(2, 3), "c": mcxp.StudentT(5)}
+DEPENDENT = {"rate": mcxp.Uniform(5, 50), "a": mcxp.Poisson("rate"), "b": mcxp.Binomial("a", 0.3)}
+MARGINALS = {"a": mcxp.Weibull(2, 1), "b": mcxp.Uniform()}
+GAME = mcxp.Process(
+    step=lambda money, coin: {"money": money + 2 * coin - 1},
+    start={"money": 10},
+    draws={"coin": mcxp.Bernoulli(0.5)},
+    until=lambda money: (money == 0) | (money == 30),
+    steps=10**6,
+)
 
 
 class Work(NamedTuple):
@@ -39,6 +49,10 @@ def stepped(z):
     for k in range(STEPS):
         level = np.maximum(level + z[:, k] - 0.1, 0)
     return level
+
+
+def peak(x):
+    return np.exp(-100 * ((x - 0.5) ** 2).sum(axis=1))
 
 
 def model(function, inputs, **options):
@@ -70,4 +84,27 @@ WORKS = {
     "wide output": Work(model(lambda z: np.cumsum(z, axis=1), {"z": mcxp.Normal(shape=100)})),
     "table": Work(model(lambda x: x, {"x": scipy.stats.gumbel_r()})),
     "ndtri": Work(model(lambda u: scipy.special.ndtri(u), {"u": mcxp.Uniform()})),
+    "rolled loop": Work(model(stepped, {"z": mcxp.Normal(shape=STEPS)}), checked_at=203),
+    "process": Work(model(lambda game: game["money"] == 30, {"game": GAME})),
+    "compound": Work(model(lambda x: x, {"x": mcxp.Compound(mcxp.Poisson(20), mcxp.Uniform())})),
+    "rejection": Work(model(lambda a, b, c: a + b + np.tanh(c), REJECTED)),
+    "counts": Work(model(lambda a, b: a + b, DEPENDENT)),
+    "copula": Work(model(lambda a, b: a * b, mcxp.correlated(MARGINALS, 0.6, df=5))),
+    "permutation": Work(model(lambda p: p[:, 0] * p[:, 9], {"p": mcxp.Permutation(range(52))})),
+    "histogram": Work(model(lambda z: call(z), Z, histogram=True)),
+    "quantile": Work(model(lambda z: call(z), Z, statistic=lambda y: np.quantile(y, 0.9))),
+    "sobol": Work(
+        model(lambda z: np.cos(z.sum(axis=1)), {"z": mcxp.Normal(shape=8)}, method="sobol"),
+        (2**20,),
+        checked_at=2**12,
+    ),
+    "importance": Work(
+        model(lambda z: z.max(axis=1) > 5, {"z": mcxp.Normal(shape=4)}, method="importance"),
+        checked_at=2**18,
+    ),
+    "vegas": Work(
+        functools.partial(mcxp.integrate, peak, [0] * 3, [1] * 3, method="vegas"),
+        (2**20,),
+        checked_at=2**18,
+    ),
 }

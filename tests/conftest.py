@@ -3,6 +3,8 @@
 import functools
 import importlib
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "3")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leave CuPy some of the GPU
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.pop("MCXP_BACKEND", None)
+sys.path.append(str(Path(__file__).parents[1] / "bench"))  # for the GPU's list of works
 
 import mcxp
 

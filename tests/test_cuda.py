@@ -4,9 +4,13 @@ With the `host` device, each kernel is compiled by NVRTC, must not spill, and is
 `cuda_host`. With `gpu`, the same tests run on CuPy itself.
 """
 
+import json
 import os
 import pickle
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import cuda_host
 import numpy as np
@@ -14,6 +18,7 @@ import pytest
 import scipy.special
 import scipy.stats
 from cupy_arrays import card
+from gpu_works import WORKS
 from support import Z, assert_same_bits, european_call, on_kernel, sampled, untraceable
 
 import mcxp
@@ -139,6 +144,55 @@ def test_outputs_of_a_called_model_are_added_by_a_kernel(device):
     )
 
 
+@pytest.mark.filterwarnings("ignore::mcxp.McxpWarning")
+@pytest.mark.parametrize("name", WORKS)
+def test_works(device, name):
+    work = WORKS[name]
+    assert_like_numpy(lambda b: work.run(work.checked_at, rng=1, backend=b), device, 1e-9)
+
+
+def kink(z, k):
+    return np.maximum(z.reshape(len(z), -1).sum(axis=1) - k, 0)
+
+
+#: A sweep's model, its input's shape and its points, with the groups and the sums in registers.
+LAYOUTS = {
+    "a short last group": (kink, (), 23, 3, 32),
+    "draws too dear to repeat": (kink, 400, 23, 1, 0),
+    "counts beside sums": (lambda z, k: {"a": z > k, "b": z * k}, (), 17, 3, 30),
+    "too many outputs": (lambda z, k: z * k, 17, 2, 1, 0),
+}
+
+
+@pytest.mark.filterwarnings("ignore::mcxp.McxpWarning")
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_every_way_to_share_a_sweep(host, launches, name):
+    model, shape, points, groups, held = LAYOUTS[name]
+    inputs, sweep = {"z": mcxp.Normal(shape=shape)}, {"k": np.linspace(0.1, 1, points)}
+    assert_like_numpy(
+        lambda b: mcxp.simulate(model, inputs, 1003, sweep=sweep, rng=1, backend=b), host
+    )
+    code = launches[0].code
+    assert f"items * {groups};" in code and (
+        f"sums[{held}] =" in code if held else "sums" not in code
+    )
+    assert not cuda_host.nvrtc_compile(code, "sm_90", cupy.OPTIONS).local
+
+
+def test_bins_of_a_sweep_in_groups(device):
+    u, point = Stream(1, "u").uniform(), kernel.point()
+    outputs = [kernel.count((u * point).astype(I64), 5), kernel.total(kernel.live(u))]
+    jobs = np.array([(5001, 0, 0), (3, 9, 0)])
+    for program in (Program.of(x, 2**13, 2, 23) for x in (outputs, outputs[:1])):
+        found, expected = (choose(b)[0].load(program).sums(jobs) for b in (device, "numpy"))
+        np.testing.assert_allclose(found, expected, 1e-13)
+
+
+def test_the_call_leaves_room_for_many_threads(host, launches):
+    call(host, 5000)
+    assert cuda_host.nvrtc_compile(launches[0].code, "sm_90", cupy.OPTIONS).registers <= 48
+
+
 def test_a_graph_too_large_for_a_kernel_is_replayed(device):
     inputs = {"z": mcxp.Normal(shape=5000)}
     assert_like_numpy(
@@ -216,6 +270,10 @@ OTHERS = {
     "ndtri_inside": (
         lambda a, b: (a / 10).op("ndtri_inside"),
         lambda a, b: scipy.special.ndtri(a / 10),
+    ),
+    "reverse_bits": (
+        lambda a, b: a.astype(np.uint32).op("reverse_bits"),
+        lambda a, b: np.array([int(f"{int(x):032b}"[::-1], 2) for x in a], np.uint32),
     ),
     "unit": (
         lambda a, b: a.astype(U64).op("unit", dtype=np.dtype(float)),
@@ -342,6 +400,35 @@ def test_lack_of_memory_gives_smaller_launches_and_the_same_bits(host, launches,
     assert len(launches) > 2 * count
 
 
+def test_lack_of_scratch_memory_gives_fewer_threads_and_the_same_bits(host, launches, monkeypatch):
+    inputs = {"z": mcxp.Normal(shape=99)}
+    model = lambda z: (z * z[:, ::-1]).sum(axis=1)
+    expected = mcxp.simulate(model, inputs, 5000, rng=1, backend=host)
+    monkeypatch.setattr(card, "memory", launches[0].argument("scratch_float64").nbytes // 5)
+    blocks = launches[0].blocks
+    launches.clear()
+    assert_same_bits(mcxp.simulate(model, inputs, 5000, rng=1, backend=host), expected)
+    assert launches[0].blocks <= blocks // 5
+
+
+def test_the_drivers_failure_to_get_memory_is_lack_of_memory(host, monkeypatch):
+    expected, statuses = call(host), [2] * 5
+
+    def fail(launch):
+        if statuses:
+            raise cuda_host.CUDADriverError(statuses.pop())
+
+    monkeypatch.setattr(host.cupy, "on_launch", fail)
+    assert_same_bits(call(host), expected)
+    statuses += [2] * 100
+    for run in (call, lambda backend: mcxp.sample(Z, 10, backend=backend)):
+        with pytest.raises(MemoryError):
+            run(host)
+    statuses.append(700)  # an illegal address
+    with pytest.raises(cuda_host.CUDADriverError):
+        call(host)
+
+
 def test_lack_of_memory_for_one_job_or_the_data_is_explained(host, monkeypatch):
     monkeypatch.setattr(card, "memory", 1000)
     with pytest.raises(MemoryError, match="smallest launch"):
@@ -401,3 +488,20 @@ def test_the_stand_in_refuses_what_would_go_wrong_on_a_gpu(host):
     ]:
         with pytest.raises(AssertionError, match=message):
             move((1,), (32,), arguments)
+
+
+def test_the_dry_run_fills_the_card(host):
+    command = [
+        sys.executable,
+        Path(__file__).parents[1] / "bench" / "gpu.py",
+        "--json",
+        "--dry-run",
+        "pi",
+        "path",
+        "sweep",
+    ]
+    rows = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert {row["work"] for row in rows} == {"pi", "path", "sweep"}
+    for row in rows:
+        assert row["threads"] >= 10**5 and row["useful"] >= 0.5 and row["local_bytes"] == 0, row
+        assert row["launches"] <= 3 or (row["backend"] == "jax" and row["n"] > 10**6), row

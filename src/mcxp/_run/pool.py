@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Protocol
 
 from .._backends import Backend
@@ -121,8 +122,8 @@ class LocalPool(Pool):
         self.pending = [[f for f in futures if not f.done()] for futures in self.pending]
         device = min(range(len(self.bound)), key=lambda k: len(self.pending[k]))
         # The caller's context has its own reasons to halt a launch, such as a deadline.
-        job = (copy_context().run, _until, self.abandoned, self.bound[device], task)
-        self.pending[device].append(self.executors[device].submit(*job))
+        job = partial(_until, self.abandoned, self.bound[device], task)
+        self.pending[device].append(self.executors[device].submit(copy_context().run, job))
         return self.pending[device][-1].result
 
     def abandon(self) -> None:
