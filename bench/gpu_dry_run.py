@@ -57,11 +57,12 @@ class Planned:
 
     answers = {}  # noqa: RUF012
 
-    def __init__(self, kernel, record):
+    def __init__(self, kernel, program, record):
+        self.program = program
         self.kernel, self.record, self.why_not_fused = kernel, record, kernel.why_not_fused
 
     def sums(self, jobs, feed=()):
-        self.record.program = program = self.kernel.program
+        self.record.program, program = self.kernel.program, self.program
         self.kernel.sums(jobs, feed)
         with self.record.off_the_record():
             feed = [to_host(x) for x in feed]
@@ -72,7 +73,7 @@ class Planned:
             return self.answers[key].copy()
 
     def stores(self, jobs):
-        self.record.program = program = self.kernel.program
+        self.record.program, program = self.kernel.program, self.program
         self.kernel.stores(jobs)
         with self.record.off_the_record():
             return [self.kernel.backend.asarray(x) for x in HOST.load(program).stores(jobs)]
@@ -84,7 +85,7 @@ class Planning:
     threads = 1  # so that one clock serves
 
     def load(self, program):
-        return Planned(super().load(program), self.record)
+        return Planned(super().load(program), program, self.record)
 
 
 class OnCupy(Planning, cuda_host.HostBackend):

@@ -206,6 +206,8 @@ class Launch(NamedTuple):
 
 
 class RawKernel:
+    local_size_bytes = 0  # until `check` has asked NVRTC
+
     def __init__(self, code, name, options=()):
         assert isinstance(options, tuple)
         self.code, self.name, self.options = code, name, options
@@ -217,7 +219,7 @@ class RawKernel:
     def check(self):
         for architecture in ARCHITECTURES:
             compiled = nvrtc_compile(self.code, architecture, self.options)
-            assert compiled.local <= 2**11, f"{compiled.local} bytes of local memory"
+            self.local_size_bytes = compiled.local
             assert not compiled.spilled, f"{compiled.spilled} bytes spill on {architecture}"
             entry = re.search(rf"\.entry {self.name}\(([^)]*)\)", compiled.ptx)[1]
             bits = [64 if p.pointer else 8 * p.dtype.itemsize for p in self.parameters]

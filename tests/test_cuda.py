@@ -188,6 +188,12 @@ def test_bins_of_a_sweep_in_groups(device):
         np.testing.assert_allclose(found, expected, 1e-13)
 
 
+def test_a_kernel_with_too_much_local_memory_is_replayed(host, monkeypatch):
+    monkeypatch.setattr(cupy, "MAX_LOCAL_BYTES", 8)  # the sine takes a little
+    model = lambda z: np.sin(z)
+    assert_like_numpy(lambda b: mcxp.simulate(model, Z, 999, rng=1, backend=b), host, fused=False)
+
+
 def test_the_call_leaves_room_for_many_threads(host, launches):
     call(host, 5000)
     assert cuda_host.nvrtc_compile(launches[0].code, "sm_90", cupy.OPTIONS).registers <= 48

@@ -14,6 +14,7 @@ from .._fusion import Array, Host, Program, cuda
 from .._fusion.cuda_layout import FOLDED_AT_ONCE
 from .._fusion.halting import watched
 from .._fusion.lower import TooLarge
+from .._fusion.roll import rolled
 from .._messages import arg
 from .base import DeviceBackend, Kernel, cores
 from .cache import compiled
@@ -26,6 +27,8 @@ OPTIONS = ("--fmad=false",)
 MAX_BLOCKS = 2**20
 _MAX_PARTIAL_SUMS, _MAX_STORING_LANES = 2**27, 2**20  # in a launch
 _SCRATCH_BYTES = 2**30
+#: For a thread. The driver sets it aside for all that could be resident: 2.2 GB on an H100.
+MAX_LOCAL_BYTES = 2**13
 
 
 def _starts(lanes: Host) -> Host:
@@ -245,11 +248,16 @@ class CupyBackend(DeviceBackend):
         return self.function("fold", cuda.FOLD)
 
     def load(self, program: Program) -> Kernel:
+        plain, program = program, rolled(program)
         key = (program.code, program.pack, program.points)
         try:
             if max([program.span, *(np.size(x) for x in program.arguments()[2])]) >= 2**31:
                 raise TooLarge("its data have too many rows for a kernel's 32-bit counters")
             source = compiled(("cuda", *key), lambda: cuda.render(*key))
+            function = self.function("kernel", source.text)
+            with self.scope():
+                if getattr(function, "local_size_bytes", 0) > MAX_LOCAL_BYTES:
+                    raise TooLarge("it holds too many values at once for a thread's registers")
         except TooLarge as reason:
-            return ReplayKernel(self, program, f"{reason}, so the graph is replayed", 2**26)
-        return _RawKernel(self, program, source, self.function("kernel", source.text))
+            return ReplayKernel(self, plain, f"{reason}, so the graph is replayed", 2**26)
+        return _RawKernel(self, program, source, function)

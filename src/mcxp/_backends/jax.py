@@ -14,6 +14,7 @@ import numpy as np
 from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
+from .._fusion.roll import rolled
 from .._messages import arg
 from .base import Backend, DeviceBackend, Kernel
 from .cache import compiled
@@ -233,9 +234,10 @@ class JaxBackend(DeviceBackend):
 
     def load(self, program: Program) -> Kernel:
         budget = 2**23 if self.on_cpu else 2**31
+        plain, program = program, rolled(program)
         if len(program.code.steps) > _MAX_STEPS:
             why = "its operations would take too long to compile, so the graph is replayed"
-            return ReplayKernel(self, program, why, budget // 4)
+            return ReplayKernel(self, plain, why, budget // 4)
         # Only a run's jobs come in every size. A table's rows are added in many like jobs.
         graded = program.code.results[0].op not in ("store", "sum_rows")
         return (_GradedKernel if graded else _JitKernel)(self, program, budget)

@@ -177,6 +177,7 @@ class _CUDA(Writer):
         self.lines: list[str] = []
         self.names = self.own_bytes = 0
         self.numbers: dict[tuple[bool, int], str] = {}
+        self.in_registers = ["sums", "counts"]  # arrays
         self.scratch: dict[DType, int] = {}
         self.offsets: dict[str, int] = {}  # of the buffers in scratch memory
         self.narrow: set[str] = set()  # 64-bit values whose upper halves are known to be zero
@@ -263,12 +264,15 @@ class _CUDA(Writer):
 
     @contextmanager
     def loop(self, count: int) -> Iterator[Value]:
-        name = self._name()
-        # Unrolled, a short loop keeps its buffers in registers.
-        self.lines.append("#pragma unroll" if count <= MAX_UNROLLED else "#pragma unroll 1")
+        name, start = self._name(), len(self.lines)
+        self.lines.append("#pragma unroll 1")
         self.lines.append(f"for (int {name} = 0; {name} < {count}; ++{name}) {{")
         yield Value(name, I64, False)
         self.lines.append("}")
+        # Unrolled, a short loop keeps its arrays in registers. Otherwise that only crowds them.
+        body = "".join(self.lines[start:])
+        if count <= MAX_UNROLLED and any(f"{array}[" in body for array in self.in_registers):
+            self.lines[start] = "#pragma unroll"
 
     def repeat(self, start: list[Value], passes: Passes, body: Body) -> list[Value]:
         index, state = self._name(), [Value(self._name(), x.dtype, True) for x in start]
@@ -302,7 +306,9 @@ class _CUDA(Writer):
         name, size_in_bytes = self._name(), dtype.itemsize * size * copies
         if size == 1 or (size <= MAX_UNROLLED and self.own_bytes + size_in_bytes <= _MAX_OWN_BYTES):
             self.head.append(f"{_type(dtype)} {name}[{size}][{copies}];")
-            self.own_bytes += size_in_bytes * (size > 1)
+            if size > 1:
+                self.own_bytes += size_in_bytes
+                self.in_registers.append(name)
         else:
             self.offsets[name] = self.scratch.get(dtype, 0)
             self.scratch[dtype] = self.offsets[name] + size * copies
