@@ -72,7 +72,7 @@ class _JitKernel(ReplayKernel):
     def _sums(self, jobs: Array, arrays: list[Array]) -> Array:
         launches = (jobs[k : k + self.tiles] for k in range(0, len(jobs), self.tiles))
         try:  # all are started before any is waited for
-            fetched = self.backend.fetch([self._launch(x, arrays, self.rows) for x in launches])
+            fetched = self.backend.fetch([self._replay(x, arrays, self.rows) for x in launches])
         except Exception as error:
             if self.tiles == 1 or not self.backend.is_out_of_memory(error):
                 raise
