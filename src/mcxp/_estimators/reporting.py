@@ -54,6 +54,13 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
     swept = tuple(map(len, model.sweep.values()))
     leading = (options.replicates, *swept) if options.replicates else swept
     kept = _kept(run, min(options.keep, n, 2**16 if ended == "interrupted" else n), call.factor)
+    samples = [
+        frozen(x.reshape(*leading, -1, *output.shape))
+        for x, output in zip(kept, run.prepared.outputs, strict=False)
+    ]
+    if samples and run.accumulator.layout.startswith("statistic"):  # each result has every output
+        every = {output.name: x for output, x in zip(run.prepared.outputs, samples, strict=True)}
+        samples = [every.get(None, every)] * len(summaries)
     sweep = {name: frozen(_labels(values)) for name, values in model.sweep.items()}
     tally = state.tally.thinned(run.work.cuts.recorded())
     results, warnings = [], []
@@ -92,7 +99,7 @@ def estimates(call: Call, state: State) -> tuple[Any, Message | None]:
                 sweep=sweep,
                 replicates=options.replicates,
                 omitted=shaped((n - summary.n).astype(int)) if run.accumulator.omit else 0,
-                samples=frozen(kept[k].reshape(*leading, -1, *output.shape)) if kept else None,
+                samples=samples[k] if samples else None,
                 _histogram=run.accumulator.histogram(k, state.tally.sums[-1], shape),
                 _tolerance=options.tolerance,
                 _history=_HistoryOf(

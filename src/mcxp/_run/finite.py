@@ -46,10 +46,12 @@ class Finite(Watcher):
             for output, y in zip(run.prepared.outputs, piece.values, strict=True):
                 if len(bad := np.argwhere(~np.isfinite(y := y.reshape(-1, output.size)))):
                     sample = piece.task.start + int(bad[0, 0])
+                    copies = run.sampler.copies  # they take turns in a run's samples
+                    number = sample * copies + task.groups.start % copies
                     named = "" if output.name is None else f" {output.name!r}"
                     value = str(y[tuple(bad[0])]).replace("nan", "NaN")
                     raise ModelError(
-                        f"the model's output{named} is {value} at sample {sample:,} (seed "
+                        f"the model's output{named} is {value} at sample {number:,} (seed "
                         f"{self.seed}), for the inputs "
                         f"{_inputs(run, sample, task.groups, piece.point)}; {self.remedy}"
                     )

@@ -99,7 +99,7 @@ def _states(run: Run, start: Tally, goal: Goal) -> Generator[State, None, None]:
         yield state
         return
     tasks = run.tasks(start.n, goal.limit)
-    tasks.horizon = _horizon(state, goal)
+    tasks.horizon, tasks.deadline = _horizon(state, goal), goal.deadline
     with closing(run.advance(start, tasks)) as tallies:
         while True:
             try:

@@ -19,6 +19,7 @@ class Tasks:
         self.cuts, self.groups, self.limit, self.horizon = cuts, groups, limit, limit
         self.most_jobs = max(1, _MAX_SUMS // width)
         self.start, self.group = start, 0
+        self.deadline: float | None = None  # past which the caller halts long loops
 
     def remaining(self) -> float:
         left = (self.horizon - self.start) * self.groups

@@ -49,13 +49,16 @@ def over_copies(
         jump = np.where(continuous, _within_a_cell(pooled, error, jump, copies), jump)
     t = _student(confidence_level, copies - 1)
     half = _WIDENING * (t * error - math.log1p(-confidence_level) * jump / n)
-    half += rounding * (abs(pooled.value) + spread)
+    floor = rounding * (abs(pooled.value) + spread)
+    half += floor
     low, high = pooled.value - half, pooled.value + half
     low, high = (np.where(pooled.exact, np.clip(x, 0, 1), x) for x in (low, high))
     low, high = np.where(spread > 0, low, pooled.low), np.where(spread > 0, high, pooled.high)
     gain = np.log(2 * spread / np.sqrt(n) / half) / np.log(np.maximum(n / copies, 2))
     rate = np.clip(0.5 + 1.25 * np.nan_to_num(gain), 0.5, 1.5)
-    return pooled._replace(sd=error * np.sqrt(n), low=low, high=high, spread=spread, rate=rate)
+    return pooled._replace(
+        sd=error * np.sqrt(n), low=low, high=high, spread=spread, rate=rate, floor=floor
+    )
 
 
 def _within_a_cell(pooled: Summary, error: Host, jump: Host, copies: int) -> Host:

@@ -20,7 +20,8 @@ class Summary(NamedTuple):
 
     The standard error is ``sd / √n``. Unless the points are independent and unweighted, that makes
     ``sd`` differ from the output's own, which is then ``spread``. Where errors are counted over
-    copies, the interval narrows about as n to the power of minus ``rate``.
+    copies, the interval narrows about as n to the power of minus ``rate``, down to the ``floor``
+    that rounding sets.
     """
 
     n: Host
@@ -32,6 +33,7 @@ class Summary(NamedTuple):
     exact: Host
     spread: Host | None = None
     rate: Host | None = None
+    floor: Host | None = None
 
     def times(self, factor: float) -> Summary:
         if factor == 1:
@@ -43,6 +45,7 @@ class Summary(NamedTuple):
             low=factor * low,
             high=factor * high,
             spread=None if self.spread is None else abs(factor) * self.spread,
+            floor=None if self.floor is None else abs(factor) * self.floor,
         )
 
     def where(self, chosen: Host, other: Summary) -> Summary:

@@ -82,8 +82,16 @@ class Tolerance:
     def met(self, summary: Summary) -> Host:
         return (summary.half_width <= self.bound(summary.value)) & ~heavy(summary)
 
+    def past_rounding(self, summary: Summary) -> Host:
+        """Where rounding has become most of the error, and alone exceeds the bound."""
+        if summary.floor is None:
+            return np.zeros(summary.n.shape, bool)
+        return (summary.floor > self.bound(summary.value)) & (
+            summary.half_width < 2 * summary.floor
+        )
+
     def settled(self, summary: Summary) -> Host:
-        return self.met(summary) | given_up(summary)
+        return self.met(summary) | given_up(summary) | self.past_rounding(summary)
 
     def needed(self, summaries: Sequence[Summary], n: int) -> float:
         with np.errstate(all="ignore"):

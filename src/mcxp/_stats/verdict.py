@@ -69,6 +69,12 @@ def verdict(
             advice([summary], n, tolerance),
         )
         return Verdict("heavy_tails", sound, warning)
+    if tolerance and (rounded := tolerance.past_rounding(summary).any(axis=0)).any():
+        warning = say(
+            f"The tolerance is finer than the rounding of the draws{naming(rounded)}; loosen it, ",
+            "give ", _ATOL, f" for a value near zero, or leave float32 for float64.{rest}",
+        )  # fmt: skip
+        return Verdict("rounding", sound, warning)
     reached = say(
         "The run reached ", arg("max_n", shown=f"{n:,}"), f" before its tolerance{naming(~sound)}."
     )
