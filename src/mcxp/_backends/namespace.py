@@ -29,8 +29,9 @@ class ReplayKernel(Kernel):
         """`budget` is how many values a launch may hold at once."""
         super().__init__(backend, program)
         self.why_not_fused = why
-        rows = max(1, budget // (peak_elements(program.code) * program.pack * program.points))
-        rows = 1 << (max(rows, min(256, 2**23 // program.width)) or 1).bit_length() - 1
+        held = peak_elements(program.code) * program.pack * program.points  # for each row
+        least = min(256, 2**23 // program.width, 2**25 // held)
+        rows = 1 << max(budget // held, least, 1).bit_length() - 1
         if program.code.loops:  # padding makes as many passes as samples do
             rows = min(rows, 1 << max(int(_WORK * budget / program.cost), 16).bit_length() - 1)
         self.rows = min(max(rows // 16, min(rows, 256)), self._rows_for(program.span))

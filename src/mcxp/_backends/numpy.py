@@ -23,6 +23,7 @@ from .namespace import ReplayKernel
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
 _SHORT_JOB = 48  # rows, up to which wide vectors would be mostly padding
+_WIDE_STORE = 2**14  # values for each sample, beyond which padding takes too much memory
 _local = threading.local()
 
 
@@ -159,8 +160,11 @@ class NumpyBackend(Backend):
                 self, program, "llvmlite is not installed, so the graph is replayed"
             )
         plain, program = program, rolled(program)
-        short_jobs = program.span <= _SHORT_JOB * program.pack
-        key = (program.code, program.pack, program.points, host.register_bytes, short_jobs)
+        rows = -(-program.span // program.pack)
+        most_lanes = 8 if rows <= _SHORT_JOB else 0
+        if program.stores and program.width > _WIDE_STORE and rows < 8:
+            most_lanes = 1 << (rows - 1).bit_length()
+        key = (program.code, program.pack, program.points, host.register_bytes, most_lanes)
         try:
             code = compiled(key, lambda: _Compiled(host, render(*key)))
             return _CompiledKernel(self, program, code)

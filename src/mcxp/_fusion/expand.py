@@ -11,6 +11,8 @@ from .ops import OPS
 from .traced import Traced, align
 from .vector_math import whole
 
+_MAX_APART = 4096  # elements, beyond which a buffer between two loops leaves the cache
+
 
 class Macro:
     """An element-wise function that is one node in a trace and is inlined on compilation.
@@ -80,6 +82,9 @@ def expand(code: Code, target: str, keep: frozenset[str] = frozenset()) -> Code:
             return Node("argument", step.dtype, attr=("param", step.attr))
         if step.op == "table":
             return Node("argument", step.dtype, attr=("table", tables.index(step.attr)))
+        if step.op == "apart":
+            cut = target == "llvm" and 1 < args[0].size <= _MAX_APART
+            return Node("apart", step.dtype, args) if cut else args[0]
         if step.op == "whole":
             node = inline(whole, args)[0] if target == "llvm" else cast(args[0], step.dtype)
             floats[node] = args[0]

@@ -19,6 +19,7 @@ element-wise operations of `ops`, a graph holds:
 ``scan``       a running ``attr[0]`` over segments of ``attr[1]`` elements
 ``reduce``     the last value of each such segment
 ``matmul``     a vector times a constant matrix, which starts at a third argument if there is one
+``apart``      its argument; on a CPU, a long chain on a vector runs faster in two loops cut here
 ``macro``      output ``attr[1]`` of the function ``attr[0]``, inlined on compilation
 ``loop``       the number of passes that a loop has made; all samples share it
 ``carry``      (loop, start): part ``attr`` of the loop's state as a pass begins

@@ -17,7 +17,7 @@ from .storage import iota
 _LEAST_SIZE = 64
 _MAX_COPIES = 6  # of the code that makes an element
 _MAX_SHARED = 2**11  # elements that are stored, rather than made again at each point of a sweep
-_POINTWISE = {"iota", "cast", "bitcast", "macro", "pack", "lookup"}
+_POINTWISE = {"iota", "cast", "bitcast", "macro", "pack", "lookup", "apart"}
 
 
 def in_place(code: Code) -> list[Node]:

@@ -21,7 +21,9 @@ from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, slots
 from .ops import LIBRARY_FUNCTIONS
 
 ROW_PANEL = 8  # tables for `sum_rows` are 1, 2 or 4 columns wide, or a multiple of this
-_MAX_UNROLLED, _MAX_INLINED, _MAX_STEPS, _MAX_SCRATCH = 330, 900, 6000, 2**26
+_MAX_UNROLLED, _MAX_INLINED, _MAX_WIDE, _MAX_STEPS = 330, 900, 6000, 60_000  # steps
+_MAX_WIDE_OUTPUTS, _BLOCK_LINES = 64, 200
+_MAX_SCRATCH, _MAX_SCRATCH_ALONE = 2**26, 2**29  # bytes, for several lanes and for one
 _BYTE, _I32 = np.dtype("uint8"), np.dtype("int32")
 _QUEUE = 512  # indices that wait for their bins
 
@@ -32,7 +34,7 @@ class Source(NamedTuple):
     stride: int  # samples in one pass of the loop over rows
 
 
-def render(code: Code, pack: int, points: int, register_bytes: int, short_jobs: bool) -> Source:
+def render(code: Code, pack: int, points: int, register_bytes: int, most_lanes: int) -> Source:
     """The kernel for a CPU whose vector registers have `register_bytes`."""
     flat = expand(code, "llvm")
     # Independent rows hide the latency of arithmetic; too many of them spill registers.
@@ -46,12 +48,21 @@ def render(code: Code, pack: int, points: int, register_bytes: int, short_jobs: 
         flat, registers = expand(code, "llvm", LIBRARY_FUNCTIONS), 2
     if len(flat.steps) > _MAX_STEPS:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
-    lanes, unroll = (8, 1) if short_jobs else (registers * register_bytes // 8, unroll)
-    writer = _LLVM(lanes, unroll, pack, code)
-    text = writer.kernel(flat, points)
-    if writer.scratch > _MAX_SCRATCH:
-        raise TooLarge("it holds too many values for each sample")
-    return Source(text, writer.scratch, lanes * unroll * pack)
+    # Time to compile grows faster than the width of the vectors.
+    if crowded := len(flat.steps) > _MAX_WIDE or len(flat.outputs) > _MAX_WIDE_OUTPUTS:
+        registers, unroll = 1, 1
+    lanes = registers * register_bytes // 8
+    if most_lanes:
+        lanes, unroll = min(lanes, most_lanes), 1
+    while True:
+        writer = _LLVM(lanes, unroll, pack, code)
+        writer.crowded = crowded
+        text = writer.kernel(flat, points)
+        if writer.scratch <= (_MAX_SCRATCH if lanes > 1 else _MAX_SCRATCH_ALONE):
+            return Source(text, writer.scratch, lanes * unroll * pack)
+        if lanes == 1:
+            raise TooLarge("it holds too many values for each sample")
+        lanes = max(1, lanes >> (writer.scratch // _MAX_SCRATCH).bit_length())
 
 
 class _LLVM(ValueWriter):
@@ -60,7 +71,7 @@ class _LLVM(ValueWriter):
         self.unroll, self.pack, self.stop_word = unroll, pack, code.stop_word
         self.tables = sum(step.op == "table" for step in code.steps)
         self.lane_values: dict[str, list[str]] = {}
-        self.scratch = 0
+        self.scratch = self.broken = 0
 
     def _at(self, kind: str, base: str, index: object) -> str:
         return self._let(f"getelementptr {kind}, ptr {base}, i64 {index}")
@@ -90,15 +101,24 @@ class _LLVM(ValueWriter):
         starts = (self._counting(u * self.lanes, 1) for u in range(self.unroll))
         return [self._value(f"add {kind} {first}, {start}", dtype, True) for start in starts]
 
+    def _alive(self, k: int) -> Value:
+        p, u = divmod(k, self.unroll)
+        sample = self._counting(u * self.lanes * self.pack + p, self.pack)
+        left = self._text(self._known("%left", I64, False))
+        return self._value(f"icmp slt {self._type(I64)} {sample}, {left}", BOOL, True)
+
     def live(self, values: list[Value]) -> list[Value]:
-        kind, dtype, masked = self._type(I64), values[0].dtype, []
+        dtype, masked = values[0].dtype, []
+        if self.crowded:  # a branch for each output would slow the compiler down
+            zero = self.const(0, dtype)
+            return [
+                self.op("where", dtype, [self._alive(k), x, zero]) for k, x in enumerate(values)
+            ]
         with self._seldom("%partial"):
-            left = self._text(self._known("%left", I64, False))
             for k, value in enumerate(values):
-                p, u = divmod(k, self.unroll)
-                sample = self._counting(u * self.lanes * self.pack + p, self.pack)
-                alive = self._value(f"icmp slt {kind} {sample}, {left}", BOOL, True)
-                masked.append(self.op("where", dtype, [alive, value, self.const(0, dtype)]))
+                masked.append(
+                    self.op("where", dtype, [self._alive(k), value, self.const(0, dtype)])
+                )
         return [self._merge(*pair) for pair in zip(values, masked, strict=True)]
 
     # Memory
@@ -215,6 +235,7 @@ class _LLVM(ValueWriter):
         for factors in zip(*terms, strict=True):
             total = self.op("add" if len(factors) == 1 else "muladd", dtype, [*factors, total])
         self.save(totals, slot, [total])
+        self._break_block()
 
     def count(self, first: Value, size: int, indices: list[Value], weights: list[Value]) -> None:
         """Queue each vector, and keep it only if a lane names a bin, so that nothing branches."""
@@ -302,6 +323,14 @@ class _LLVM(ValueWriter):
                 count *= 2
             place = self._at(scalar, first, u * count)
             self._do(f"store <{count} x {scalar}> {parts[0]}, ptr {place}, align 1")
+        self._break_block()
+
+    def _break_block(self) -> None:
+        """Start a new block now and then, as LLVM's time is quadratic in a block's stores."""
+        if self.crowded and len(self.lines) > self.broken + _BLOCK_LINES:
+            self.broken = len(self.lines)
+            with self._seldom("%partial"):
+                self._do("store volatile i8 0, ptr %spare")
 
     def _fold_lanes(self, slot: str, dtype: DType) -> str:
         """Add up a sum's lanes in a fixed order."""
@@ -353,6 +382,8 @@ class _LLVM(ValueWriter):
             self._clear(self._reserve(size) if adds else "%out", size)
         if slots(code, bins=True)[-1]:
             self._start_bins(code, points)
+        if self.crowded:
+            self._do(f"%spare = getelementptr i8, ptr {self._reserve(1)}, i64 0")
         self.hoisting = False
         lowering = Lowering(code, self, self.pack, points)
         lags = adds and lowering.overlap()

@@ -33,7 +33,7 @@ from .graph import (
 from .ops import OPS
 
 # These wait for their operands' loops.
-_WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce", "repeat")
+_WHOLE_VECTOR = ("gather", "matmul", "concat", "reduce", "repeat", "apart")
 _BY_REPEAT = ("loop", "carry", "put", "final")  # these are written with their ``repeat``
 
 
@@ -73,6 +73,7 @@ class Writer(ABC):
 
     target: str
     unroll: int
+    crowded = False  # whether parameters are too many to be held from the start of a job
     hoisting = False  # whether statements go before the loop over rows
 
     def widen(self, value: Value) -> Value:
@@ -223,6 +224,8 @@ class Lowering:
             if not self.floating[k]:
                 _, swept, phase, size = self._stage(k)
                 stages[swept, phase, 1 if step.op == "concat" else size].append(k)
+            elif step.op == "argument" and self.writer.crowded:
+                continue
             elif step.size == 1 and not self.varies[k] and step.op != "iota":
                 self.writer.hoisting = True
                 self.values[k] = self._compute(k)
@@ -362,6 +365,9 @@ class Lowering:
 
     def _on_live(self, k: int, step: Step) -> list[Value]:
         return self.writer.live(self._samples(step.args[0]))
+
+    def _on_apart(self, k: int, step: Step) -> list[Value]:
+        return self._get(step.args[0])
 
     def _on_lookup(self, k: int, step: Step) -> list[Value]:
         table, offset = self._table(step.args[0]), step.attr or 0

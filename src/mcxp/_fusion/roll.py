@@ -37,10 +37,10 @@ def rolled(program: Program) -> Program:
     return replace(program, code=stages[-1][0], values=values)
 
 
-def rolled_size(code: Code) -> float:
-    """About how many instructions `code` compiles to, once it is rolled."""
+def rolled_size(code: Code) -> int:
+    """How many steps are left to compile once `code` is rolled."""
     stages = _stages(code)
-    return weights(stages[-1][0] if stages else code).sum()
+    return len((stages[-1][0] if stages else code).steps)
 
 
 @lru_cache(maxsize=32)

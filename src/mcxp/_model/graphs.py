@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from .._fusion import BOOL, Code, Node, Step, Traced, Untraceable, kernel, thaw
+from .._fusion.roll import rolled_size
 from .._random.distributions import Bernoulli
 from .._stats.outputs import Output
 from .inputs import Key
 from .model import Model
 from .recording import Graph, record_at, same_bytes
 
-_MAX_JOINED_STEPS = 10**5
+_MAX_STEPS = 8000  # that no loop holds; beyond it, calling the model is the faster way
 _KEEPS_BINARY = (
     "cast", "gather", "concat", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or",
     "bitwise_xor",
@@ -26,9 +28,18 @@ def record_sweep(model: Model, draws: Mapping[Any, Traced], first: Graph) -> lis
     graphs = sharing_code([first, *(record_at(model, draws, k) for k in range(1, model.points))])
     if any([o[:3] for o in g.outputs] != [o[:3] for o in first.outputs] for g in graphs):
         raise Untraceable("its outputs differ between points of the sweep")
-    if not uniform(graphs) and sum(len(g.code.steps) for g in graphs) > _MAX_JOINED_STEPS:
+    if not _fit(graphs[:1]):
+        raise Untraceable(f"it has more than {_MAX_STEPS:,} operations that do not repeat")
+    if not uniform(graphs) and not _fit(graphs):
         raise Untraceable("its steps differ between the points of a long sweep")
     return graphs
+
+
+def _fit(graphs: Sequence[Graph]) -> bool:
+    """Whether one kernel can hold all of `graphs`."""
+    if sum(len(g.code.steps) for g in graphs) <= _MAX_STEPS:
+        return True
+    return all(size <= _MAX_STEPS for size in accumulate(rolled_size(g.code) for g in graphs))
 
 
 def sharing_code(graphs: Sequence[Graph]) -> list[Graph]:
