@@ -109,8 +109,9 @@ def _fitted(x: Array, fit: Sequence[Sequence[float]]) -> Array:
 
 def ndtri_inside(p: Array) -> Array:
     """The normal quantile, for 2**-53 ≤ p < 1."""
-    t = -(2.0 * np.where(p < 0.5, p, 1.0 - p)).op("log_positive")
-    return np.copysign(t * _fitted(t, _NDTRI_INSIDE[p.dtype]), p - 0.5)
+    t = (2.0 * np.where(p < 0.5, p, 1.0 - p)).op("log_positive")
+    t = np.copysign(t, p - 0.5).op("apart")
+    return t * _fitted(abs(t), _NDTRI_INSIDE[p.dtype])
 
 
 def ndtri(p: Array) -> Array:
