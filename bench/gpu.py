@@ -140,13 +140,17 @@ def method(sizes):
     )
 
 
-def dry_run(names, as_json):
+def dry_run(names, as_json, write):
     os.environ["JAX_PLATFORMS"] = "cpu"
     import gpu_dry_run
 
     rows = list(gpu_dry_run.rows(names))
-    cells = (["" if x is None else x for x in row.values()] for row in rows)
-    print(json.dumps(rows, indent=1) if as_json else pages.table(gpu_dry_run.COLUMNS, cells))
+    columns = [x for x in gpu_dry_run.COLUMNS if not (write and x == "host_seconds")]
+    cells = ([f"{row[x]:,}" if type(row[x]) is int else row[x] for x in columns] for row in rows)
+    if write:
+        pages.fill("gpu-performance.md", "dry run", pages.table(columns, cells))
+    else:
+        print(json.dumps(rows, indent=1) if as_json else pages.table(columns, cells))
 
 
 def main():
@@ -158,11 +162,12 @@ def main():
         help="plan the launches of these works, or of all, without a GPU",
     )  # fmt: skip
     parser.add_argument("--json", action="store_true", help="print the dry run as JSON")
+    parser.add_argument("--write", action="store_true", help="put the dry run in the docs")
     options = parser.parse_args()
     if options.dry_run is not None:
-        return dry_run(options.dry_run, options.json)
-    if options.json:
-        parser.error("--json goes with --dry-run")
+        return dry_run(options.dry_run, options.json, options.write)
+    if options.json or options.write:
+        parser.error("--json and --write go with --dry-run")
     rehearse = options.rehearse
     device = "a rehearsal on the CPU, with NumPy in CuPy's place" if rehearse else card()
     if not device:

@@ -168,7 +168,7 @@ def row(name, n, kind):
         len(launches),
         max(launches, key=lambda x: x.cost * x.samples).threads,
         local_bytes(launches),
-        round(float(useful / computed), 4),
+        round(float(useful / computed), 3),
         round(seconds, 4),
         sum(size for _, size in record.copies),
     )

@@ -94,7 +94,7 @@ WORKS = {
     "histogram": Work(model(lambda z: call(z), Z, histogram=True)),
     "quantile": Work(model(lambda z: call(z), Z, statistic=lambda y: np.quantile(y, 0.9))),
     "sobol": Work(
-        model(lambda z: np.cos(z.sum(axis=1)), {"z": mcxp.Normal(shape=8)}, method="sobol"),
+        model(lambda z: np.tanh(z.sum(axis=1)) ** 2, {"z": mcxp.Normal(shape=8)}, method="sobol"),
         (2**20,),
         checked_at=2**12,
     ),

@@ -16,6 +16,8 @@ sys.path.append(str(Path(__file__).parents[1] / "bench"))  # for the GPU's list 
 
 import mcxp
 
+collect_ignore = ["cupy_interface.py"]  # it imports the real CuPy
+
 BACKENDS = ("numpy", "strict", "jax", "cupy", "jax-gpu")
 ON_REQUEST = ("cuda-host",)  # CuPy's backend with its kernels built for the host
 

@@ -146,7 +146,8 @@ def test_outputs_of_a_called_model_are_added_by_a_kernel(device):
 
 @pytest.mark.filterwarnings("ignore::mcxp.McxpWarning")
 @pytest.mark.parametrize("name", WORKS)
-def test_works(device, name):
+def test_works(device, name, monkeypatch):
+    monkeypatch.setattr(cupy, "MAX_LOCAL_BYTES", 0)  # so a kernel that has any is not fused
     work = WORKS[name]
     assert_like_numpy(lambda b: work.run(work.checked_at, rng=1, backend=b), device, 1e-9)
 

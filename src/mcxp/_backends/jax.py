@@ -21,7 +21,7 @@ from .cache import compiled
 from .namespace import ReplayKernel
 from .xla_loops import XlaLoops
 
-_MAX_STEPS = 4000
+_MAX_STEPS = 12_000
 #: A tile's least samples, the most tiles in a launch, and the fewest in a job of a higher grade.
 _SHORTEST_TILE, _TILES, _TILES_IN_A_JOB = 2**11, 256, 32
 # 512-bit vectors double the speed, but JAX 0.10.2 then gets arctan wrong. So they serve only

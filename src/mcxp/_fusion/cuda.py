@@ -20,8 +20,9 @@ from .graph import BOOL, F32, F64, I64, U64, Code, DType, Node, Step, const, fre
 from .lower import Body, Buffer, Lowering, Passes, TooLarge, Value, Writer
 
 BLOCK = 128  # threads
-_MAX_STEPS, _MAX_TABLES, _MAX_NUMBERS = 6000, 400, 64  # parameters may take 4 kB in all
+_MAX_STEPS, _MAX_TABLES, _MAX_NUMBERS = 12_000, 400, 64  # parameters may take 4 kB in all
 _MAX_OWN_BYTES, _MAX_SCRATCH_BYTES = 2**10, 2**16  # of a thread's arrays
+_MAX_UNROLLED_READS = 80
 _GROUP = -1  # a thread's group, read as a word of its job
 _MAX_REPEATED = 600  # steps
 _ROW = "((unsigned long long)row)"
@@ -99,13 +100,20 @@ def render(code: Code, pack: int, points: int) -> Source:
     if len(flat.steps) > _MAX_STEPS or len(tables) > _MAX_TABLES:
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
     layout = Layout.of(flat, pack, points)
-    writer, finish = _CUDA(pack, layout, code.stop_word), []
-    outputs = [step.dtype for step in flat.results]
-    if not (stores := flat.results[0].op == "store"):
-        finish, outputs = writer.totals(flat), [F64]
+    stores = flat.results[0].op == "store"
+    outputs = [step.dtype for step in flat.results] if stores else [F64]
     if layout.points < points:
         flat = _in_groups(flat, layout.points, points)
-    Lowering(flat, writer, pack, layout.points).write()
+    in_scratch: set[str] = set()
+    while True:  # only writing it shows which arrays cannot stay in registers
+        writer = _CUDA(pack, layout, code.stop_word, in_scratch)
+        finish = [] if stores else writer.totals(flat)
+        Lowering(flat, writer, pack, layout.points).write()
+        # NVRTC keeps what unrolled loops read from tables in registers, even if they then spill.
+        crowded = writer.unrolled_reads > _MAX_UNROLLED_READS
+        if not (unfit := writer.in_registers if crowded else writer.indexed_freely):
+            break
+        in_scratch |= unfit
     if sum(dtype.itemsize * size for dtype, size in writer.scratch.items()) > _MAX_SCRATCH_BYTES:
         raise TooLarge("it holds too many values for each sample")
     parameters = [
@@ -171,13 +179,17 @@ class _CUDA(Writer):
     target = "cuda"
     unroll = 1
 
-    def __init__(self, pack: int, layout: Layout, stop_word: int) -> None:
+    def __init__(self, pack: int, layout: Layout, stop_word: int, in_scratch: set[str]) -> None:
         self.pack, self.layout, self.stop_word = pack, layout, stop_word
         self.head: list[str] = []
         self.lines: list[str] = []
-        self.names = self.own_bytes = 0
+        self.names = self.reads = self.unrolled_reads = 0
+        self.own_bytes = _MAX_OWN_BYTES  # that are left for arrays in registers
+        self.in_scratch = in_scratch
+        self.indexed_freely: set[str] = set()  # arrays that would go to local memory
+        self.known: set[str] = set()  # values that are constants once short loops are unrolled
         self.numbers: dict[tuple[bool, int], str] = {}
-        self.in_registers = ["sums", "counts"]  # arrays
+        self.in_registers: set[str] = set()
         self.scratch: dict[DType, int] = {}
         self.offsets: dict[str, int] = {}  # of the buffers in scratch memory
         self.narrow: set[str] = set()  # 64-bit values whose upper halves are known to be zero
@@ -201,6 +213,7 @@ class _CUDA(Writer):
         else:  # NVRTC has no INFINITY or NAN
             text = f"__longlong_as_double({int(np.float64(value).view(np.int64))}ll)"
         text = f"(({_type(dtype)}){text})"
+        self.known.add(text)
         if dtype == U64 and value < 2**32:
             self.narrow.add(text)
         return Value(text, dtype, False)
@@ -222,6 +235,12 @@ class _CUDA(Writer):
         return [Value(f"(({_type(dtype)})row)", dtype, True)]
 
     def op(self, name: str, dtype: DType, args: Sequence[Value], attr: Any = None) -> Value:
+        value = self._op(name, dtype, args)
+        if all(arg.text in self.known for arg in args):
+            self.known.add(value.text)
+        return value
+
+    def _op(self, name: str, dtype: DType, args: Sequence[Value]) -> Value:
         texts = [arg.text for arg in args]
         if dtype == U64 and (short := self._in_32_bits(name, *texts)):
             return short
@@ -253,6 +272,7 @@ class _CUDA(Writer):
         return None
 
     def lookup(self, table: int, dtype: DType, index: Value, offset: int) -> Value:
+        self.reads += 1
         return self._let(dtype, f"table{table}[{index.text} + {offset}]")
 
     def live(self, values: list[Value]) -> list[Value]:
@@ -264,15 +284,19 @@ class _CUDA(Writer):
 
     @contextmanager
     def loop(self, count: int) -> Iterator[Value]:
-        name, start = self._name(), len(self.lines)
+        name, start, reads = self._name(), len(self.lines), self.reads
         self.lines.append("#pragma unroll 1")
         self.lines.append(f"for (int {name} = 0; {name} < {count}; ++{name}) {{")
+        if count <= MAX_UNROLLED:
+            self.known.add(name)
         yield Value(name, I64, False)
         self.lines.append("}")
         # Unrolled, a short loop keeps its arrays in registers. Otherwise that only crowds them.
-        body = "".join(self.lines[start:])
-        if count <= MAX_UNROLLED and any(f"{array}[" in body for array in self.in_registers):
+        body, arrays = "".join(self.lines[start:]), {"sums", "counts", *self.in_registers}
+        if count <= MAX_UNROLLED and any(f"{array}[" in body for array in arrays):
             self.lines[start] = "#pragma unroll"
+            self.unrolled_reads += (inside := count * (self.reads - reads))
+            self.reads = reads + inside
 
     def repeat(self, start: list[Value], passes: Passes, body: Body) -> list[Value]:
         index, state = self._name(), [Value(self._name(), x.dtype, True) for x in start]
@@ -304,17 +328,20 @@ class _CUDA(Writer):
         The driver would set local memory aside for every thread that the card could hold.
         """
         name, size_in_bytes = self._name(), dtype.itemsize * size * copies
-        if size == 1 or (size <= MAX_UNROLLED and self.own_bytes + size_in_bytes <= _MAX_OWN_BYTES):
+        fits = size <= MAX_UNROLLED and size_in_bytes <= self.own_bytes
+        if size == 1 or (fits and name not in self.in_scratch):
             self.head.append(f"{_type(dtype)} {name}[{size}][{copies}];")
             if size > 1:
-                self.own_bytes += size_in_bytes
-                self.in_registers.append(name)
+                self.own_bytes -= size_in_bytes
+                self.in_registers.add(name)
         else:
             self.offsets[name] = self.scratch.get(dtype, 0)
             self.scratch[dtype] = self.offsets[name] + size * copies
         return Buffer(name, dtype, varies, copies)
 
     def _place(self, buffer: Buffer, index: Value, copy: int) -> str:
+        if buffer.name in self.in_registers and index.text not in self.known:
+            self.indexed_freely.add(buffer.name)
         if buffer.name not in self.offsets:
             return f"{buffer.name}[{index.text}][{copy}]"
         value = f"(unsigned){index.text} * {buffer.copies} + {self.offsets[buffer.name] + copy}"
