@@ -22,6 +22,7 @@ STAND_INS: list[Callable[[Any], Any]] = []
 
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.sum))
 _CACHED = type(cache(len))
+_LISTS = {list, tuple}
 #: These take a list of arrays as such. To all others, it is one array.
 _TAKE_LISTS = {
     np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.select,
@@ -40,7 +41,8 @@ class Function:
         self.override = OVERRIDES.get(name)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if any(map(holds_traced, args)) and self.real not in _TAKE_LISTS:
+        listed = not _LISTS.isdisjoint(map(type, args))
+        if listed and self.real not in _TAKE_LISTS:
             args = tuple(as_operand(x) if holds_traced(x) else x for x in args)
         if self.override and (result := self.override(*args, **options)) is not NotImplemented:
             return result

@@ -17,6 +17,17 @@ from .storage import Storage, gather, same_expression, vector
 from .tracing import Untraceable, current
 
 MAX_ELEMENTS = 2**22  # in one sample's value
+_KEEPS_FLOATS = {
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.divide,
+    np.sqrt,
+    np.exp,
+    np.log,
+    np.sin,
+    np.cos,
+}
 _REMEDIES = {
     **dict.fromkeys(["nonzero", "flatnonzero", "argwhere", "extract"], "use np.where(c, a, b)"),
     **dict.fromkeys(["apply_along_axis", "apply_over_axes"], "pass axis=1 to the function itself"),
@@ -283,6 +294,12 @@ class Traced:
         return self.handlers["foreign ufunc"](kernel.name, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if (
+            method == "__call__"
+            and not kwargs
+            and (alike := _of_alike(self, ufunc, args)) is not None
+        ):
+            return alike
         (out,) = kwargs.pop("out", (None,))
         chosen = kwargs.pop("where", None) if method == "__call__" and out is not None else None
         if method != "__call__":
@@ -442,6 +459,27 @@ def _signature(ufunc: Any, given: tuple[Any, ...]) -> tuple[str, tuple[DType, ..
     ):  # the standard orders no Booleans
         return name, (I64, I64, BOOL)
     return ON_BOOLEANS.get(name, name) if dtypes[0] == BOOL else name, dtypes
+
+
+def _of_alike(x: Traced, ufunc: Any, args: Sequence[Any]) -> Traced | None:
+    """A quick way for most steps of a long loop: arithmetic that needs no cast or broadcast."""
+    dtype = x.dtype
+    if ufunc not in _KEEPS_FLOATS or dtype.kind != "f" or x.mask is not None:
+        return None
+    nodes = []
+    for arg in args:
+        kind = type(arg)
+        if kind is Traced:
+            same = arg.batch is x.batch and arg.dims == x.dims and arg.axis == x.axis
+            if not same or arg.mask is not None or arg.dtype != dtype:
+                return None
+            nodes.append(arg.node)
+        elif kind is float or kind is int or kind is dtype.type:
+            nodes.append(Node("param", dtype, (), None, 1, dtype.type(arg)))
+        else:
+            return None
+    size = nodes[0].size if nodes[0].size > 1 else nodes[-1].size
+    return Traced(Node(ufunc.__name__, dtype, nodes, None, size), x.dims, x.batch, x.axis)
 
 
 def _apply(ufunc: Any, args: Sequence[Any]) -> Traced:

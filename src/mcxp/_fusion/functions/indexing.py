@@ -75,6 +75,15 @@ def _select(x: Traced, key: Any) -> tuple[Traced, bool]:
     return x.at(index, int(np.argmax(np.subtract(doubled.shape, index.shape)))), True
 
 
+def _is_column(x: Any, key: Any) -> bool:
+    """Whether this is ``x[:, i, j]``, which a long loop asks for at every step."""
+    if type(key) is not tuple or not key or type(x) is not Traced or x.axis or x.batch is None:
+        return False
+    first = key[0]
+    whole = type(first) is slice and first.start is first.stop is first.step is None
+    return whole and all(type(k) is int for k in key[1:])
+
+
 def _selects_samples(x: Any, key: Any) -> bool:
     batch = getattr(x, "batch", None)
     return isinstance(key, Traced) and key.dtype == BOOL and key.batch is batch is not None
@@ -218,6 +227,8 @@ def _cast(value: Any, target: Traced) -> Any:
 
 @handles("getitem")
 def getitem(x: Any, key: Any) -> Traced:
+    if _is_column(x, key):
+        return x.at(x.index[key], 0)
     if _selects_samples(x, key) and key.ndim == 1 and not x.axis:
         if not same_expression(key.mask, x.mask):
             raise Untraceable("it combines arrays whose samples do not line up")
@@ -243,6 +254,9 @@ def getitem(x: Any, key: Any) -> Traced:
 
 @handles("setitem")
 def setitem(x: Traced, key: Any, value: Any) -> None:
+    if _is_column(x, key):
+        x.at(x.index[key], 0).assign(value)
+        return
     first, *rest = key if isinstance(key, tuple) and key else [key]
     first = slice(first, first + 1) if type(first) is int else first
     if (mask := _sliced_samples(x, first)) is not None:
