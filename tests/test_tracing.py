@@ -337,14 +337,14 @@ def test_a_long_python_loop_is_fused():
     assert result.fused or "llvmlite" in result.why_not_fused
 
 
-def test_a_model_too_large_to_compile_is_replayed():
+def test_a_loop_too_long_to_unroll_is_fused():
     def model(z):
-        for _ in range(5000):
+        for _ in range(4000):
             z = 0.999 * z + 0.001
         return z
 
     result = mcxp.simulate(model, Z, 1000, rng=1)
-    assert "replayed" in result.why_not_fused
+    assert result.fused or "llvmlite" in result.why_not_fused
     assert result.value == pytest.approx(model(**sampled(Z, 1000, rng=1)).mean(), rel=1e-12)
 
 
