@@ -45,6 +45,8 @@ def _host() -> _Host | None:
     llvm.initialize_native_asmprinter()
     features = dict(llvm.get_host_cpu_features())
     amended = [change for change in os.environ.get("MCXP_CPU_FEATURES", "").split(",") if change]
+    if "sse4a" in features:  # LLVM 22 widens 16 bytes or masks wrongly with it and no SSE4.1
+        amended.append("-sse4a")
     text = ",".join([f"{'-+'[on]}{name}" for name, on in features.items()] + amended)
     features |= {change[1:]: change[0] == "+" for change in amended}
     # Other CPUs have 16-byte registers, but twice as many, so pairs of them serve.

@@ -40,7 +40,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -53,6 +53,7 @@ DType: TypeAlias = np.dtype[Any]
 BOOL, I64, U64, F32, F64 = map(np.dtype, ("bool", "int64", "uint64", "float32", "float64"))
 
 _serials = itertools.count()
+_LONG = 500  # steps
 
 
 class Node:
@@ -70,7 +71,12 @@ class Node:
         value: Any = None,
     ) -> None:
         self.op, self.dtype, self.args, self.attr, self.value = op, dtype, args, attr, value
-        self.size: int = size or (max([arg.size for arg in args]) if args else 1)
+        if not size:
+            size = 1
+            for arg in args:
+                if arg.size > size:
+                    size = arg.size
+        self.size: int = size
         self.serial = next(_serials)
 
 
@@ -200,6 +206,21 @@ class Code:
         return varies
 
     @cached_property
+    def work(self) -> tuple[float, float]:
+        """Rough counts of a row's operations: those that points share, and each point's own."""
+        steps, scopes, varies = self.steps, self.scopes, self.varies
+        passes, swept = self.passes, {OUTSIDE: 0}
+        for k in reversed(self.loops):
+            swept[k] = swept[scopes[k]] | varies[k]
+        work = [0.0, 0.0]
+        for step, scope, own in zip(steps, scopes, varies, strict=True):
+            if step.args:
+                each = steps[step.args[0]].size if step.op == "matmul" else 4
+                size = steps[step.args[-1]].size if step.op in ("count", "put") else step.size
+                work[bool((own | swept[scope]) & POINT)] += each * size * passes[scope]
+        return work[0], work[1]
+
+    @cached_property
     def stop_word(self) -> int:
         """The spare place among the integer parameters, through which a launch is stopped."""
         return sum(step.op in ("param", "table") for step in self.steps)
@@ -223,35 +244,47 @@ def freeze(
 ) -> tuple[Code, list[Any]]:
     """Flatten what `outputs` depend on, merging repeats. `inputs` names nodes to stop at."""
     inputs = inputs or {}
-    steps: dict[Step, int] = {}
+    # Plain tuples, which are quick to make and which the garbage collector soon leaves alone.
+    steps: dict[tuple[Any, ...], int] = {}
     place: dict[Node, int] = {}
     values: list[Any] = []
-    shared: dict[Any, Step] = {}
+    shared: dict[Any, int] = {}
     stack = list(reversed(outputs))
     while stack:
         node = stack[-1]
         if node in place:
             stack.pop()
             continue
+        op, attr, size, args = node.op, node.attr, node.size, ()
         if node in inputs:
-            step = Step("input", node.dtype, node.size, (), inputs[node])
-        elif node.op in ("param", "table"):
-            step = Step(node.op, node.dtype, 1, (), len(values))
-            if node.attr is not None:
-                step = shared.setdefault((node.attr, node.value), step)
-            if step.attr == len(values):
+            op, attr = "input", inputs[node]
+        elif node.args:
+            if None in (args := tuple(map(place.get, node.args))):  # type: ignore[arg-type]
+                stack += [arg for arg in reversed(node.args) if arg not in place]
+                continue
+        elif op in ("param", "table"):
+            key = None if attr is None else (attr, node.dtype, node.value)
+            attr = shared.setdefault(key, len(values)) if key else len(values)
+            if attr == len(values):
                 values.append(node.value)
-        elif node.op == "loop":  # never merged with another
-            step = Step("loop", I64, 1, (), len(steps))
-        elif waiting := [arg for arg in node.args if arg not in place]:
-            stack += reversed(waiting)
-            continue
-        else:
-            args = tuple([place[arg] for arg in node.args])
-            step = Step(node.op, node.dtype, node.size, args, node.attr)
-        place[stack.pop()] = steps.setdefault(step, len(steps))
-    order = dict.fromkeys(map(place.__getitem__, sorted(place, key=attrgetter("serial"))))
-    return Code(tuple(steps), tuple(place[node] for node in outputs), tuple(order)), values
+        elif op == "loop":  # never merged with another
+            attr = len(steps)
+        place[stack.pop()] = steps.setdefault((op, node.dtype, size, args, attr), len(steps))
+    return _code(tuple(steps), tuple(place[node] for node in outputs), place), values
+
+
+def _code(steps: tuple[Any, ...], outputs: tuple[int, ...], place: dict[Node, int]) -> Code:
+    """A long graph is traced again at each call. It then gets the same object, and its caches."""
+    known = _recent(steps, outputs) if len(steps) > _LONG else []
+    if not known:
+        order = dict.fromkeys(map(place.__getitem__, sorted(place, key=attrgetter("serial"))))
+        known.append(Code(tuple(map(Step._make, steps)), outputs, tuple(order)))
+    return known[0]
+
+
+@lru_cache(maxsize=16)
+def _recent(steps: tuple[Any, ...], outputs: tuple[int, ...]) -> list[Code]:
+    return []
 
 
 def thaw(code: Code, replace: Callable[[Step, list[Node]], Node | None]) -> list[Node]:
@@ -301,18 +334,8 @@ class Program:
     @cached_property
     def cost(self) -> float:
         """Rough count of simple operations for one sample."""
-        steps, scopes, varies = self.code.steps, self.code.scopes, self.code.varies
-        passes, swept = self.code.passes, {OUTSIDE: 0}
-        for k in reversed(self.code.loops):
-            swept[k] = swept[scopes[k]] | varies[k]
-        total = 0.0
-        for step, scope, own in zip(steps, scopes, varies, strict=True):
-            if step.args:
-                each = steps[step.args[0]].size if step.op == "matmul" else 4
-                size = steps[step.args[-1]].size if step.op in ("count", "put") else step.size
-                points = self.points if (own | swept[scope]) & POINT else 1
-                total += each * size * points * passes[scope]
-        return total / self.pack
+        once, at_each_point = self.code.work
+        return (once + at_each_point * self.points) / self.pack
 
     def arguments(self) -> tuple[Array, Array, list[Array]]:
         """The float parameters, the integer parameters (both by position) and the tables."""

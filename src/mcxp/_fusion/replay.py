@@ -10,14 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial, reduce
+from functools import cache, lru_cache, reduce
 from operator import add, attrgetter, mul, or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .expand import expand
-from .graph import OUTSIDE, Array, Code, DType, Program, Step, const_value, loop_parts
+from .graph import F64, OUTSIDE, Array, Code, DType, Program, Step, const_value, loop_parts
 from .halting import is_halted
 from .ops import OPS
 
@@ -26,13 +26,15 @@ _REDUCTIONS = {
     "bitwise_or": "any", "bitwise_and": "all",
 }  # fmt: skip
 _WHOLE_ROW = ("pack", "live", "sum", "sum_rows", "count", "store")
+_ALONG = [tuple(-1 if k == axis else 1 for k in range(4)) for axis in range(4)]
 _name = cache(attrgetter("name"))  # a dtype works out its name anew each time
 
 
 def _samples(args: Sequence[list[Array]], least: int = 1) -> list[list[Array]]:
     """The operands for each sample of a row."""
-    if (count := max([least, *map(len, args)])) == 1:
-        return [[x for (x,) in args]]
+    if least == 1 and len(alone := [x for arg in args for x in arg]) == len(args):
+        return [alone]
+    count = max([least, *map(len, args)])
     return [[arg[p % len(arg)] for arg in args] for p in range(count)]
 
 
@@ -104,19 +106,23 @@ class Replay:
         return [values[i][0] for i in plan.code.outputs]
 
     def _run_scope(self, plan: _Plan, scope: int, values: list[Any]) -> None:
+        steps, functions = plan.code.steps, dict[str, Callable[..., Array]]()
         for k in plan.members[scope]:
-            step = plan.code.steps[k]
+            step = steps[k]
             args = [values[i] for i in step.args]
-            if step.op == "repeat":
+            if step.op in OPS:
+                if (do := functions.get(step.op)) is None:
+                    do = functions[step.op] = self._function(step.op)
+                values[k] = [do(*each) for each in _samples(args)]
+            elif step.op == "repeat":
                 values[k] = self._repeat(plan, k, values)
             elif step.op == "final":
                 values[k] = args[0][step.attr]
             elif step.op in _WHOLE_ROW:
                 values[k] = getattr(self, f"_{step.op}")(step, *args)
             else:
-                do = self._function(step.op) if step.op in OPS else None
-                do = do or partial(getattr(self, f"_{step.op}"), step)
-                values[k] = [do(*each) for each in _samples(args)]
+                do = getattr(self, f"_{step.op}")
+                values[k] = [do(step, *each) for each in _samples(args)]
             for i in plan.spent[k]:
                 values[i] = None
 
@@ -186,7 +192,7 @@ class Replay:
         return getattr(self.xp, _name(dtype))
 
     def _along(self, axis: int, values: Array) -> Array:
-        return self.xp.reshape(values, tuple(-1 if k == axis else 1 for k in range(4)))
+        return self.xp.reshape(values, _ALONG[axis])
 
     def _range(self, axis: int, length: int) -> Array:
         return self._along(axis, self.xp.arange(length, dtype=self.xp.int64))
@@ -199,7 +205,8 @@ class Replay:
         if kind == "table":
             return self.tables[place]
         source = self.reals if step.dtype.kind == "f" else self.integers
-        return self._cast(step, self._along(0, source[place : place + 1]))
+        value = source[place : place + 1, None, None, None]
+        return value if step.dtype == F64 else self._cast(step, value)
 
     def _input(self, step: Step) -> Array:
         return self.inputs[step.attr]

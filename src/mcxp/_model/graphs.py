@@ -115,6 +115,8 @@ def joined(
             return kernel.lookup(args[0], index, step.attr or 0).node
         if step.op not in ("param", "table"):
             return None
+        if len(graphs) == 1:
+            return Node(step.op, step.dtype, value=graphs[0].values[step.attr])
         values = [graph.values[step.attr] for graph in graphs]
         if all(same_bytes(value, values[0]) for value in values[1:]):
             return Node(step.op, step.dtype, value=values[0])
