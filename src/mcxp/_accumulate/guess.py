@@ -104,7 +104,7 @@ def first_guess(statistic: Streamed, columns: Sequence[Host], results: int) -> G
         steps = np.zeros_like(thresholds)
         guesses.append(LeafGuess(known["centre", k], shift, scale, thresholds, steps, bracket))
     slopes = np.zeros((points, results, sum(leaf.size for leaf in statistic.leaves)))
-    return Guess(guesses, slopes, np.ones((points, results)), np.zeros(2))
+    return Guess(guesses, slopes, np.ones((points, statistic.linear.sum())), np.zeros(2))
 
 
 def finite(x: Host, otherwise: Host | float) -> Host:

@@ -120,20 +120,33 @@ class Reading:
         """Each quantile's change for a unit of weight that joins its tail."""
         return {k: x.slope(self.worked.excesses[k], self.level) for k, x in self.counts.items()}
 
+    @cached_property
+    def influence(self) -> tuple[Host, Host, Host, Host | None]:
+        """Each result's half-width, sd, tail weight and rate, by its influence. 0 if it has none."""
+        linear, shape = self.statistic.linear, (*self.n.shape[:-1], len(self.statistic.linear))
+        found = np.zeros((3, *shape))
+        if not linear.any():
+            return found[0], found[1], found[2], None
+        sums = self.raw[..., self.places.influence]
+        (error,) = self.of.influence.summarise(self.each, sums, self.level, self.copies)
+        found[..., linear] = error.half_width, error.sd, error.tail_weight
+        rate = None
+        if error.rate is not None:
+            rate = np.full(shape, 0.5)
+            rate[..., linear] = error.rate
+        return found[0], found[1], found[2], rate
+
     def summary(self) -> Summary:
         """All results end to end."""
         value, level, n = self.worked.results, self.level, self.n
-        influence = self.raw[..., self.places.influence]
-        (error,) = self.of.influence.summarise(self.each, influence, level, self.copies)
-        half, sd, weight = error.half_width, error.sd, error.tail_weight
+        half, sd, weight, rate = self.influence
         # An influence that never varied means an exact result, unless it rests on a column that
         # never did either.
         unknown = (self.guess.slopes != 0) & self._unvaried()[..., None, :]
         flat = ~(sd > 0)
         half = np.where(flat, np.where(unknown.any(axis=-1), np.inf, 0.0), half)
         low, high = value - half, value + half
-        lone = self._lone_quantiles
-        if (chosen := lone >= 0).any():
+        if (chosen := ~self.statistic.linear).any():
             ends = self._through_order_statistics()
             low, high = np.where(chosen, ends[0], low), np.where(chosen, ends[1], high)
             sd = np.where(chosen, (high - low) / (2 * critical(level)) * np.sqrt(n), sd)
@@ -146,7 +159,7 @@ class Reading:
         kept = np.zeros_like(value) + (self.sums[..., :1] if self.of.omit else n)
         sd = sd * np.sqrt(kept / n)
         exact = np.zeros(value.shape, bool)
-        return Summary(kept, value, sd, low, high, weight, exact, rate=error.rate)
+        return Summary(kept, value, sd, low, high, weight, exact, rate=rate)
 
     def _unvaried(self) -> Host:
         """Which columns (..., point, column) are sums that have not varied."""
@@ -163,28 +176,6 @@ class Reading:
             low, high = counts.ends(self.worked.excesses[k], critical(self.level))
             doubt = doubt | (low.value != high.value).any(axis=-1, keepdims=True)
         return doubt & ~self.guess.slopes.any(axis=-1)
-
-    @cached_property
-    def _lone_quantiles(self) -> Host:
-        """For each result, the column of the one quantile that it is a function of, or -1."""
-        leaves = self.statistic.leaves
-        count = sum(result.size for result in self.statistic.outputs)
-        if all(leaf.q is None or leaf.thresholds for leaf in leaves):
-            return np.full(count, -1)
-        # A NaN shows which results a column reaches.
-        sizes = [leaf.size for leaf in leaves]
-        owner = np.repeat(np.arange(len(leaves)), sizes)
-        probes = np.where(np.eye(len(owner), dtype=bool), np.nan, 1 + np.arange(len(owner)) / 7)
-        inputs = {("leaf", k): probes[:, owner == k] for k in range(len(leaves))}
-        inputs |= {("centre", k): own.centre[:1] for k, own in enumerate(self.guess.leaves)}
-        found = self.statistic.formula.on_host(inputs)
-        reached = np.concatenate(
-            [np.broadcast_to(np.isnan(x), (len(owner), x.shape[1])) for x in found], axis=1
-        )
-        reached[[leaves[k].constant for k in owner]] = False
-        simple = np.array([leaves[k].q is not None and not leaves[k].thresholds for k in owner])
-        column = reached.argmax(axis=0)
-        return np.where((reached.sum(axis=0) == 1) & simple[column], column, -1)
 
     def _through_order_statistics(self) -> tuple[Host, Host]:
         """The results with every quantile at either end of its interval, which needs no slope."""

@@ -28,6 +28,7 @@ class Refined(NamedTuple):
 def refine(reading: Reading, pooled: Reading) -> Refined:
     """`pooled` reads the replicates' mean sums, as one replicate."""
     old, n = pooled.guess, float(pooled.n.flat[0])
+    linear = pooled.statistic.linear
     _refuse_growth(pooled)
     changes, moves = _responses(pooled)
     errors = np.concatenate(pooled.errors, axis=-1)[0]
@@ -39,13 +40,11 @@ def refine(reading: Reading, pooled: Reading) -> Refined:
     parts = slopes * (errors / np.sqrt(n))[:, None]
     size = np.sqrt((parts**2).sum(axis=-1))
     drift = (slopes - old.slopes * scales[0][:, None]) * (errors / np.sqrt(n))[:, None]
-    (influence,) = pooled.of.influence.summarise(
-        pooled.n, pooled.sums[..., pooled.places.influence], 0.95
-    )
-    steady = np.sqrt((drift**2).sum(axis=-1)) <= _SLOPE_ERROR * np.maximum(
-        influence.sd[0], 1e-4 * size
-    )
+    allowed = _SLOPE_ERROR * np.maximum(pooled.influence[1][0], 1e-4 * size)
+    steady = np.sqrt((drift**2).sum(axis=-1)) <= allowed
+    # With no spread to judge by, a slope that was missed could pass for an exact result.
     steady &= ((slopes != 0) <= (old.slopes != 0)).all(axis=-1) | (size > 0)
+    steady, size = steady[:, linear], size[:, linear]
     stage = np.array([n, old.stage[1] + 1])
     guess = Guess(leaves, slopes / scales[1][:, None], scale_for(size), stage)
     guessed_well = all(_guessed_well(reading, pooled, k) for k in range(len(leaves)))

@@ -98,8 +98,13 @@ class StatisticSums:
     def _influence(self, columns: list[Traced | None], point: Traced | int) -> list[Node]:
         slopes, sizes = self.guess.slopes, [leaf.size for leaf in self.statistic.leaves]
         summed = np.repeat([d is not None for d in columns], sizes)
-        slopes, present = slopes[..., summed], [d for d in columns if d is not None]
+        slopes, present = (
+            slopes[:, self.statistic.linear][..., summed],
+            [d for d in columns if d is not None],
+        )
         points, results, count = slopes.shape
+        if not results:
+            return []
         if results * count <= _FEW_SLOPES and len(present) == count:
             each = []
             for row in range(results):
@@ -150,7 +155,7 @@ class StatisticSums:
             guess._replace(scale=_shrunk(guess.scale, worst[:, place.squares])) if place else guess
             for place, guess in zip(self.places.leaves, self.guess.leaves, strict=True)
         ]
-        fourth = worst[:, self.places.influence][:, -self.guess.influence_scale.shape[1] :]
+        fourth = np.split(worst[:, self.places.influence], 4, axis=1)[3]
         scale = _shrunk(self.guess.influence_scale, fourth)
         totals = [worst[:, place.totals] for place in self.places.leaves if place]
         if not all(np.isfinite(x).all() for x in [worst[:, 0], *totals]) or not scale.all():

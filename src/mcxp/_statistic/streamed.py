@@ -81,11 +81,16 @@ class Stream(NamedTuple):
 
 
 class Streamed(NamedTuple):
-    """``formula`` gives the outputs from the leaves and their centres."""
+    """``formula`` gives the outputs from the leaves and their centres.
+
+    ``linear`` marks the outputs' values whose errors need slopes. Each of the others is a function
+    of one quantile alone, and takes its interval from that one's.
+    """
 
     leaves: list[Stream]
     outputs: tuple[Output, ...]
     formula: Graph
+    linear: Host
 
 
 class _PassingRows(Rows):
@@ -128,7 +133,24 @@ def streamed(statistic: Statistic, columns: Sequence[ColumnType]) -> Streamed:
     formula = trace(statistic, [Table(columns, _LENGTH, [10**9])], _PassingRows)
     nodes = thaw(formula.code, lambda step, _: _with_value(step, formula.values))
     graph = Graph(*freeze(nodes[: len(formula.outputs)]))
-    return Streamed([_stream(leaf) for leaf in formula.leaves], formula.outputs, graph)
+    leaves = [_stream(leaf) for leaf in formula.leaves]
+    return Streamed(leaves, formula.outputs, graph, ~_of_one_quantile(leaves, graph))
+
+
+def _of_one_quantile(leaves: list[Stream], formula: Graph) -> Host:
+    simple = [leaf.q is not None and not leaf.thresholds for leaf in leaves]
+    if not any(simple):
+        return np.zeros(sum(step.size for step in formula.code.results), bool)
+    # A NaN shows which values each element of a leaf reaches.
+    owner = np.repeat(np.arange(len(leaves)), [leaf.size for leaf in leaves])
+    ordinary = 1 + np.arange(len(owner)) / 7
+    probes = np.where(np.eye(len(owner), dtype=bool), np.nan, ordinary)
+    inputs = {("leaf", k): probes[:, owner == k] for k in range(len(leaves))}
+    inputs |= {("centre", k): ordinary[None, owner == k] for k in range(len(leaves))}
+    found = [np.broadcast_to(x, (len(owner), x.shape[1])) for x in formula.on_host(inputs)]
+    reached = np.isnan(np.concatenate(found, axis=1))
+    reached[[leaves[k].constant for k in owner]] = False
+    return (reached.sum(axis=0) == 1) & np.array(simple)[owner[reached.argmax(axis=0)]]
 
 
 def _with_value(step: Step, values: list[Any]) -> Node | None:
