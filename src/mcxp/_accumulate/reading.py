@@ -122,7 +122,7 @@ class Reading:
 
     @cached_property
     def influence(self) -> tuple[Host, Host, Host, Host | None]:
-        """Each result's half-width, sd, tail weight and rate, by its influence. 0 if it has none."""
+        """Each result's half-width, sd, tail weight and rate by its influence, or else 0."""
         linear, shape = self.statistic.linear, (*self.n.shape[:-1], len(self.statistic.linear))
         found = np.zeros((3, *shape))
         if not linear.any():
