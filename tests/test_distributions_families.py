@@ -130,9 +130,9 @@ def test_arrays_of_parameters():
     inputs = {
         "few": mcxp.Gamma(k=few, shape=(2, 3)), "many": mcxp.Gamma(k=many),
         "counts": mcxp.Poisson([0.5, 30, 3000]), "wins": mcxp.Binomial([3, 500, 10**8], 0.25),
-        "tasks": mcxp.PERT([2, 0, 1], [5, 0, 1], [14, 6, 1]),
+        "tasks": mcxp.PERT([2, 0], [5, 0], [14, 6]),
     }  # fmt: skip
-    means = [np.tile(few, (2, 1)), many, [0.5, 30, 3000], [0.75, 125, 2.5e7], [6, 1, 1]]
+    means = [np.tile(few, (2, 1)), many, [0.5, 30, 3000], [0.75, 125, 2.5e7], [6, 1]]
     results = mcxp.simulate(lambda **x: x, inputs, 20_000, rng=1)
     for result, mean in zip(results.values(), means, strict=True):
         assert_near(result, np.array(mean))

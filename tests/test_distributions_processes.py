@@ -45,6 +45,29 @@ def test_an_unfair_game(p):
     assert_near(result, (1 - odds**10) / (1 - odds**30))
 
 
+@pytest.mark.parametrize("steps", [127, 128, 200])
+def test_running_ahead_changes_nothing(steps):
+    def played(**spare):  # a second draw rules it out
+        step = lambda x, coin, steps: {"x": x + coin - 0.5 + steps / 1000}
+        draws, until = {"coin": mcxp.Bernoulli("p")} | spare, lambda x: abs(x) > 9
+        inputs = {"p": mcxp.Uniform(0.3, 0.6), "x": walk(step=step, draws=draws, until=until, steps=steps)}
+        return mcxp.sample(inputs, 1000, rng=1)["x"]
+
+    quick, plain = played(), played(spare=mcxp.Normal())
+    assert 0.05 < (plain["steps"] == steps).mean() < 0.95
+    np.testing.assert_array_equal(quick["steps"], plain["steps"])
+    np.testing.assert_allclose(quick["x"], plain["x"])
+
+
+def test_coins_have_their_probabilities():
+    p = np.array([0, 1e-4, 0.25, 1 / 3, 1])
+    tosses = walk(draws={"z": mcxp.Bernoulli(p)}, steps=100)
+    heads = mcxp.sample({"w": tosses}, 20_000, rng=1)["w"]["x"]
+    variance = 100 * p * (1 - p)
+    assert np.all(abs(heads.mean(axis=0) - 100 * p) <= 4.5 * np.sqrt(variance / 20_000))
+    np.testing.assert_allclose(heads.var(axis=0)[2:], variance[2:], rtol=4.5 * 0.01)
+
+
 def test_compound_poisson_of_lognormals():
     model = lambda loss: {"mean": loss, "beyond": loss > 75.420}
     result = mcxp.simulate(model, {"loss": LOSS}, rng=1)

@@ -18,6 +18,7 @@ from .._fusion.bounds import Bounds
 from .._fusion.closure import generator_states
 from .._fusion.length import SymbolicBatch
 from .._fusion.storage import vector
+from .._fusion.tracing import Raised
 
 _LENGTHS = (61, 67)  # of the traced batches; a sound function's graph is the same for both
 
@@ -200,6 +201,8 @@ def _takes_any(function: Callable[..., Any]) -> bool:
 def _on_batch(
     function: Callable[..., Any], first: tuple[Any, ...], named: dict[str, Any], batch: _Samples
 ) -> Any:
+    """The function's result for one sample."""
+
     def batched(x: Any) -> Any:
         if type(x) is np.ndarray:
             x = x.copy()  # the function may write into it
@@ -214,13 +217,16 @@ def _on_batch(
             raise Untraceable("its result does not have a row for each sample")
         return Traced(y.node, y.dims[1:])
 
-    def run() -> Any:
-        result = private(function)(*map(batched, first), **_each(batched, named))
+    def run(copy: Callable[[Any], Any]) -> Any:
+        result = copy(function)(*map(batched, first), **_each(batched, named))
         if batch.measured or batch.turning_points:
             raise Untraceable("it uses the number of samples", "make arrays with np.zeros_like(x)")
         return _each(one_sample, dict(result) if isinstance(result, Mapping) else result)
 
-    return record(run)
+    try:
+        return record(lambda: run(private))
+    except Raised:  # it may have tripped over a stand-in
+        return record(lambda: run(lambda function: function))
 
 
 def _graph(result: Any, inputs: list[Node]) -> Any:

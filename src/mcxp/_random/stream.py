@@ -135,6 +135,11 @@ class Stream:
             return [_uniform32(word) for word in words]
         return [_uniform64(*words[k : k + 2]) for k in range(0, len(words), 2)]
 
+    def bits(self) -> Array:
+        """64 random bits for each of the row's samples."""
+        words = self.words(pack_for(self.dtype) // 2)
+        return kernel.pack([(words[k] << 32) | words[k + 1] for k in range(0, len(words), 2)])
+
     def uniform(self) -> Array:
         return kernel.pack(self.uniforms(self.words()))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._fusion import I64, Array, Macro, Traced, kernel, polynomial
+from ..._fusion import I64, U64, Array, Macro, Traced, kernel, polynomial
 from ..base import Distribution, Shape
 from ..scope import traced
 from ..stream import Stream
@@ -17,6 +17,7 @@ from .inverse_cdf import InverseCDF, atoms
 from .rejection import until_accepted, where_needed
 
 MAX_COUNT = 10**15  # so that a count is a whole float with room to spare
+TOSSES = 64  # in a word
 _SEARCHED, _LONGEST_SEARCH = 64.0, 200  # the mean below which masses are added up from zero
 _NEARLY_NORMAL = 1e6  # a binomial's variance from which an expansion gives its quantile
 
@@ -119,6 +120,24 @@ def binomial(stream: Stream, n: Any, p: Any) -> Array:
 
     x = np.minimum(where_needed(between, by_rejection, u, x), n)
     return np.where(mirrored, n - x, x)
+
+
+def tosses(stream: Stream, p: Any) -> Array:
+    """A word whose 64 bits are each 1 with the probability `p`, from a pseudo-random stream.
+
+    Each bit compares a uniform with `p`, one binary digit at a time. A random word settles half of
+    the open bits, so about ten serve for all 64, and one does for a fair coin.
+    """
+    none = kernel.literal(0, U64)
+
+    def next_digit(k: Array, ones: Array, open_: Array, rest: Array) -> list[Array]:
+        word, digit = stream.in_pass(k, TOSSES).bits(), rest >= 0.5
+        ones = np.where(digit, ones | (open_ & ~word), ones)
+        return [ones, open_ & np.where(digit, word, ~word), 2 * rest - np.where(digit, 1.0, 0.0)]
+
+    start = [np.broadcast_to(x, stream.shape) for x in (none, ~none, traced(p))]
+    settled = lambda ones, open_, rest: (open_ == none) | ~(rest > 0)
+    return kernel.repeat(start, next_digit, TOSSES, settled, typical=8)[0][0]
 
 
 def _table(mean: float, most: float, ratio: Callable[[Array], Array]) -> InverseCDF:

@@ -13,64 +13,16 @@ from ..._checks import ModelError
 from ..._fusion import BOOL, I64, Array, DType, Traced, kernel
 from ..base import Composite, Distribution, described, host_array, numbers, parameter
 from ..named import draw_all, in_drawing_order
-from ..scope import Guard, Scope, is_reference, names_in, names_of, spelled, traced
+from ..scope import Scope, is_reference, names_in, names_of, spelled, traced
 from ..stream import Stream
+from .counts import Bernoulli, tosses
 from .from_scipy import as_distribution, required_distribution
+from .loops import DONE, CoinLoop, State, repeated
 
 MAX_STEPS, MAX_TERMS = 10**12, 10**8
 _MAX_RANDOM_STEPS = 10**9
 _TYPICAL_STEPS = 1000  # a guess for a process that stops by itself, which only sizes the jobs
-_STEPS, _DONE = "steps", None  # the keys of a process's count, and of its verdict
-
-State = dict[Any, Any]
-
-
-def _widened(x: Array, like: Array) -> Array:
-    """`x` with a type and shape that can also hold `like`."""
-    dtype, dims = np.result_type(x.dtype, like.dtype), np.broadcast_shapes(x.dims, like.dims)
-    return np.broadcast_to(x.astype(dtype), dims)
-
-
-def _repeated(
-    scope: Scope, start: State, advance: Callable[..., State], most: Any, typical: float
-) -> tuple[State, Array]:
-    """The state after `advance(inner scope, k, state)` has run `most` times or set `_DONE`.
-
-    A violated guard ends the loop, and is carried out of it with the values that it shows.
-    """
-    while True:  # as in Python, a state that starts as 0 may become a float or a vector
-        first = scope.inside({})
-        after = advance(first, kernel.literal(0, I64), start)
-        wider = {key: _widened(x, after[key]) for key, x in start.items()}
-        if all((x.dtype, x.dims) == (start[k].dtype, start[k].dims) for k, x in wider.items()):
-            break
-        start = wider
-    for j, guard in enumerate(first.guards):
-        start[j, _DONE] = kernel.literal(False, BOOL)
-        for i, x in enumerate(guard.shown):
-            start[j, i] = np.broadcast_to(kernel.literal(0, x.dtype), x.dims)
-    stops = [
-        key for key in (_DONE, *((j, _DONE) for j in range(len(first.guards)))) if key in start
-    ]
-
-    def body(k: Array, *values: Array) -> list[Array]:
-        inner = scope.inside({})
-        state = advance(inner, k, dict(zip(start, values, strict=True)))
-        for j, guard in enumerate(inner.guards):
-            state |= {(j, i): x for i, x in enumerate(guard.shown)}
-            state[j, _DONE] = guard.violated.any()
-        return [state[key].astype(x.dtype) for key, x in start.items()]
-
-    def until(*values: Array) -> Array:
-        state = dict(zip(start, values, strict=True))
-        return sum((state[key] for key in stops[1:]), state[stops[0]])
-
-    last, steps = kernel.repeat(list(start.values()), body, most, until if stops else None, typical)
-    state = dict(zip(start, last, strict=True))
-    for j, guard in enumerate(first.guards):
-        shown = tuple(state[j, i] for i in range(len(guard.shown)))
-        scope.guards.append(Guard(state[j, _DONE], shown, guard.problem))
-    return state, steps
+_STEPS = "steps"
 
 
 def _part(name: str, value: Any) -> Any:
@@ -187,12 +139,14 @@ class Process(Composite):
         if both := sorted(start.keys() & draws.keys()):
             raise ValueError(f"{both[0]!r} is both in start and in draws; rename one")
         steps = _part("steps", steps)
+        if isinstance(steps, np.ndarray):
+            steps = check.count("steps", steps.tolist(), 0, MAX_STEPS)
         self._set(
             step=_checked_function("step", step, "lambda x, z: {'x': x + z}"),
             start={k: _part(f"start[{k!r}]", x) for k, x in start.items()},
             draws={k: required_distribution(f"draws[{k!r}]", x) for k, x in draws.items()},
             until=None if until is None else _checked_function("until", until, "lambda x: x > 3"),
-            steps=check.count("steps", steps, 0, MAX_STEPS) if type(steps) is np.ndarray else steps,
+            steps=steps,
         )
         in_drawing_order(self.draws)
         if early := sorted(_needs(until).keys() & draws.keys()):
@@ -229,7 +183,7 @@ class Process(Composite):
                 f"in the input {scope.owner!r}, until gives {done.dtype} of the shape {done.dims} "
                 "for a sample; return one Boolean, as x > 3 or (x > 3).any(axis=1) is"
             )
-        return {_DONE: Traced(done.node)}
+        return {DONE: Traced(done.node)}
 
     def _changes(self, scope: Scope, dtype: DType) -> State:
         changes = scope.call("step", self.step)
@@ -248,23 +202,46 @@ class Process(Composite):
         if np.ndim(most):
             raise ModelError(f"in the input {scope.owner!r}, steps must be one number for a sample")
         bound = limit if isinstance(most, Traced) else max(most, 1)
-        start = {}
+        start: State = {}
         for key, part in self.start.items():
             first = _value(scope, stream, f"start[{key!r}]", part)
             start[key] = _numeric(scope, f"start[{key!r}]", first, stream.dtype)
 
-        def advance(inner: Scope, k: Array, state: State) -> State:
-            own = self._seeing(inner.inside({}), state, k)
-            draw_all(self.draws, own, stream.in_pass(k, bound), f"{stream.name}/")
+        coins: dict[str, Any] = {name: self.draws[name].given(scope.of(f"{stream.name}/{name}")) for name in self._coins}
+        others = {name: d for name, d in self.draws.items() if name not in coins}
+
+        def advance(inner: Scope, k: Array, state: State, tossed: State | None = None) -> State:
+            own = self._seeing(inner.inside(tossed or {}), state, k)
+            draw_all(others, own, stream.in_pass(k, bound), f"{stream.name}/")
             state = state | self._changes(own, stream.dtype)
             inner.guards.extend(own.guards)
             return state | self._verdict(inner, state, k + 1)
 
+        def words(j: Array) -> State:
+            return {
+                name: tosses(stream.part(name).with_shape(d.shape).in_pass(j, bound), d.p)
+                for name, d in coins.items()
+            }
+
         known = self.until is None and not isinstance(most, Traced)
         start |= self._verdict(scope, start, kernel.literal(0, I64))
         typical = bound if known else min(bound, _TYPICAL_STEPS)
-        state, taken = _repeated(scope, start, advance, most, typical)
+        if coins:
+            loop = CoinLoop(advance, words, most, typical)
+            state, taken = loop.run(scope, start, may_run_ahead=not others)
+        else:
+            state, taken = repeated(scope, start, advance, most, typical)
         return {key: state[key] for key in self.start} | {_STEPS: taken}
+
+    @property
+    def _coins(self) -> list[str]:
+        """The Bernoulli draws whose p no step changes. They are drawn for many steps at once."""
+        changing = {*self.start, *self.draws, _STEPS}
+        return [
+            name
+            for name, d in self.draws.items()
+            if isinstance(d, Bernoulli) and (not d.waits or (d.needs() and not changing & {*d.needs()}))
+        ]
 
 
 class Compound(Composite):
@@ -326,7 +303,7 @@ class Compound(Composite):
         zeros = {k: traced(0.0 if y.dtype.kind == "f" else 0) for k, y in first.items()}
         mean = count if not isinstance(count, Traced) else getattr(self.count, "mean", None)
         typical = float(np.max(mean)) if isinstance(mean, np.ndarray | int) else 100.0
-        totals = _repeated(scope, zeros, add, most, max(typical, 1.0))[0]
+        totals = repeated(scope, zeros, add, most, max(typical, 1.0))[0]
         sums = {
             k: totals[k].astype(stream.dtype if y.dtype.kind == "f" else I64)
             for k, y in first.items()
