@@ -28,7 +28,9 @@ def test_every_backend_draws_the_same(backend, dtype):
         "wins": mcxp.Binomial(lambda claims: 12 * claims, 0.3),
         "order": mcxp.Permutation(10),
     }
-    found, expected = (sampled(inputs, 201, rng=1, dtype=dtype, backend=b) for b in (backend, "numpy"))
+    found, expected = (
+        sampled(inputs, 201, rng=1, dtype=dtype, backend=b) for b in (backend, "numpy")
+    )
     for name, x in found.items():
         tolerance = 1e-9 if dtype == "float64" else 1e-4
         np.testing.assert_allclose(x, expected[name], tolerance, tolerance, strict=True)
@@ -109,7 +111,12 @@ def test_faults_show_their_cause(inputs, message):
 
 @pytest.mark.parametrize("df", [None, 1, 4, 1e6])
 def test_a_copula_keeps_its_marginals_and_their_order(df):
-    theirs = {"r": stats.weibull_min(2), "e": stats.expon(), "z": stats.norm(), "u": stats.uniform()}
+    theirs = {
+        "r": stats.weibull_min(2),
+        "e": stats.expon(),
+        "z": stats.norm(),
+        "u": stats.uniform(),
+    }
     ours = theirs | {"e": mcxp.Exponential(), "z": mcxp.Normal(), "u": mcxp.Uniform()}
     ours |= {"coin": mcxp.Bernoulli(0.5), "die": mcxp.Choice([9, 1, 7, 2])}
     x, n = sampled(mcxp.correlated(ours, 0.6, df=df), 10**5, rng=1), 10**5
@@ -130,7 +137,9 @@ def test_the_tails_of_a_t_copula():
 
 
 @pytest.mark.parametrize("df", [None, 1.5])
-@pytest.mark.parametrize(("kind", "rank"), [("spearman", stats.spearmanr), ("kendall", stats.kendalltau)])
+@pytest.mark.parametrize(
+    ("kind", "rank"), [("spearman", stats.spearmanr), ("kendall", stats.kendalltau)]
+)
 def test_rank_correlations(kind, rank, df):
     inputs = mcxp.correlated({"a": mcxp.Gamma(k=2), "b": stats.gumbel_r()}, -0.6, kind=kind, df=df)
     x = sampled(inputs, 200_000, rng=1)

@@ -64,7 +64,16 @@ CONTINUOUS = [
     *((mcxp.Weibull, {"k": k, "scale": 7}, stats.weibull_min(k, scale=7)) for k in (0.1, 2, 50)),
     *((mcxp.PERT, {"low": 2, "mode": m, "high": 14}, pert(2, m, 14)) for m in (2, 2.1, 5, 14)),
 ]  # fmt: skip
-BINOMIALS = [(0, 0.5), (1, 0.3), (9, 0), (9, 1), (20, 0.3), (127, 0.5), (5000, 0.999), (1e14, 3e-13)]
+BINOMIALS = [
+    (0, 0.5),
+    (1, 0.3),
+    (9, 0),
+    (9, 1),
+    (20, 0.3),
+    (127, 0.5),
+    (5000, 0.999),
+    (1e14, 3e-13),
+]
 WIDE_BINOMIALS = [(128, 0.5), (1000, 0.9), (3e6, 0.5), (1e13, 1e-10)]
 HUGE_BINOMIALS = [(5e6, 0.5), (1e9, 0.002), (1e12, 0.9)]
 

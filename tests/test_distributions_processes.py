@@ -50,7 +50,10 @@ def test_running_ahead_changes_nothing(steps):
     def played(**spare):  # a second draw rules it out
         step = lambda x, coin, steps: {"x": x + coin - 0.5 + steps / 1000}
         draws, until = {"coin": mcxp.Bernoulli("p")} | spare, lambda x: abs(x) > 9
-        inputs = {"p": mcxp.Uniform(0.3, 0.6), "x": walk(step=step, draws=draws, until=until, steps=steps)}
+        inputs = {
+            "p": mcxp.Uniform(0.3, 0.6),
+            "x": walk(step=step, draws=draws, until=until, steps=steps),
+        }
         return mcxp.sample(inputs, 1000, rng=1)["x"]
 
     quick, plain = played(), played(spare=mcxp.Normal())
@@ -61,7 +64,7 @@ def test_running_ahead_changes_nothing(steps):
 
 def test_coins_have_their_probabilities():
     p = np.array([0, 1e-4, 0.25, 1 / 3, 1])
-    tosses = walk(draws={"z": mcxp.Bernoulli(p)}, steps=100)
+    tosses = walk(start={"x": 0 * p}, draws={"z": mcxp.Bernoulli(p)}, steps=100)
     heads = mcxp.sample({"w": tosses}, 20_000, rng=1)["w"]["x"]
     variance = 100 * p * (1 - p)
     assert np.all(abs(heads.mean(axis=0) - 100 * p) <= 4.5 * np.sqrt(variance / 20_000))
@@ -128,7 +131,7 @@ def test_functions_name_inputs_constants_and_sweep_keys():
             {"born": mcxp.Poisson(lambda size, growth: size * growth)}, steps="years",
         ),
         "paid": mcxp.Compound(
-            "years", mcxp.Exponential(mean="level"), each=lambda x, share, growth: x * share * growth
+            "years", mcxp.Exponential(mean="level"), lambda x, share, growth: x * share * growth
         ),
     }  # fmt: skip
     growth = np.array([0.5, 1.1])
@@ -160,7 +163,7 @@ def test_sums_of_vectors_booleans_and_correlated_draws():
 
 def test_a_long_process_stops_on_max_time():
     inputs, start = {"w": walk(steps=10**11)}, time.perf_counter()
-    with pytest.raises(Exception, match="max_time"):
+    with pytest.raises(mcxp.ModelError, match="max_time"):
         mcxp.simulate(lambda w: w["x"], inputs, 1000, max_time=0.3, rng=1)
     assert time.perf_counter() - start < 20
 
@@ -168,7 +171,7 @@ def test_a_long_process_stops_on_max_time():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: walk(step=lambda x, z: {"x": x + z if z > 0 else x}), "step cannot be traced.*line"),
+        (lambda: walk(step=lambda x, z: {"x": max(x, z)}), "step cannot be traced.*line"),
         (lambda: walk(step=lambda x, z: x + z), "no dict"),
         (lambda: walk(step=lambda x, z: {"y": z}), r"keys \['y'\]"),
         (lambda: walk(step=lambda x, y: {"x": y}), "refers to 'y'"),

@@ -41,6 +41,8 @@ class Inputs:
     swept: bool = False
     #: The inputs, constants and sweep keys that other inputs name. A model may leave them.
     used: frozenset[str] = frozenset()
+    #: Where loops are cut short, if these draws only try a model.
+    longest: int | None = None
 
     @classmethod
     def of(cls, inputs: Any, sweep: Mapping[str, list[Any]]) -> Inputs:
@@ -82,7 +84,7 @@ class Inputs:
 
     def draw(self, stream: Stream, point: Mapping[str, Any]) -> Draws:
         """The draws on a sampler's `stream`, where the sweep has the values `point`."""
-        scope = Scope(self.constants | dict(point))
+        scope = Scope(self.constants | dict(point), longest=self.longest)
         values: dict[Key, Traced] = {}
         for name, x in draw_all(self.random, scope, stream).items():
             values |= {(name, k): y for k, y in x.items()} if isinstance(x, dict) else {name: x}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from .._backends import HOST
 from .._fusion import Host
@@ -13,6 +14,7 @@ from .inputs import Key
 from .jobs import Task
 from .model import Model
 
+_LONGEST = 2**20  # steps of a process, since no deadline stops a trial
 _HUGE = 2**18  # elements in one sample
 
 
@@ -28,4 +30,5 @@ def trial_inputs(model: Model, point: int = 0, times: int = 1) -> dict[Key, Host
         if all(x is not None for x in found.values()):
             return found  # type: ignore[return-value]
     rows = 2 * half if elements < _HUGE else 2
+    model = replace(model, inputs=replace(model.inputs, longest=_LONGEST))
     return Drawn(HOST, model.draws(Independent(0), point), model.dtype)(Task(0, rows, range(1)))[0]

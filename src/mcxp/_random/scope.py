@@ -93,10 +93,12 @@ class Scope:
     guards: list[Guard] = field(default_factory=list)
     #: What several inputs draw together, such as a copula's scores.
     shared: dict[Any, Any] = field(default_factory=dict)
+    #: Where loops are cut short, in draws that only try a model.
+    longest: int | None = None
 
     def inside(self, values: Mapping[str, Any]) -> Scope:
         """The scope of one pass of a loop, which has its own guards."""
-        return Scope(self.values | dict(values), self.owner)
+        return Scope(self.values | dict(values), self.owner, longest=self.longest)
 
     def of(self, owner: str) -> Scope:
         return replace(self, owner=owner)

@@ -101,7 +101,7 @@ class Choice(Distribution):
         if self._table is not None:
             return self._table(u)
         if isinstance(self.p, Traced):
-            ends = np.cumsum(self.p)
+            ends: Array = np.cumsum(self.p)
             return np.where(u[..., None] * abs(ends[-1]) > abs(ends), 1.0, 0.0).sum(axis=-1)
         if len(self.p) > _MAX_COMPARED:
             return np.floor(u * len(self.p))

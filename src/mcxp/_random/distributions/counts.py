@@ -44,7 +44,7 @@ def _searched(u: Array, used: Array, first: Array, ratio: Callable[[Array], Arra
 
     # Rounding must not leave the masses' total short of u.
     left = np.where(used, u * (1 - 5e-14) - first, 0.0)
-    state, found = [left, np.broadcast_to(first, left.dims)], lambda left, mass: ~(left > 0)
+    state, found = [left, np.broadcast_to(first, left.shape)], lambda left, mass: ~(left > 0)
     return kernel.repeat(state, subtract_next, _LONGEST_SEARCH, found, typical=30)[1].astype(float)
 
 

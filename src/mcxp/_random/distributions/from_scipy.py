@@ -141,7 +141,7 @@ def _named_family(distribution: Any) -> Any:
     """The family, if it is one of those that `scipy.stats` names."""
     import scipy.stats
 
-    family = getattr(distribution, "dist", None)
+    family: Any = getattr(distribution, "dist", None)
     named = getattr(scipy.stats, str(getattr(family, "name", None)), None)
     return named if family is not None and type(family) is type(named) else None
 
@@ -173,7 +173,7 @@ def _named_table(family: Any, parameters: tuple[tuple[str, Any], ...]) -> _Table
 
 
 def _state(distribution: Any, marks: Array) -> bytes:
-    family = getattr(distribution, "dist", None)
+    family: Any = getattr(distribution, "dist", None)
     parts = list(_parameters(distribution).values()) if family is not None else []
     if hasattr(family, "xk"):
         parts += [family.xk, family.pk]
@@ -209,7 +209,7 @@ def _tabulate(distribution: Any) -> _Table:
 
 
 def _description(distribution: Any, each: list[Functions]) -> list[Any]:
-    family = getattr(distribution, "dist", None)
+    family: Any = getattr(distribution, "dist", None)
     given = [] if family is None else [x for y in _parameters(distribution).items() for x in y]
     if _named_family(distribution) is not None:
         return [family.name, *given]
@@ -259,10 +259,9 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
     if hasattr(distribution, "icdf"):
 
         def one(name: str) -> Callable[[Array], Array]:
-            function = getattr(distribution, name)
-            return lambda x: np.asarray(function(np.reshape(x, np.shape(x) + (1,) * len(shape))))[
-                (..., *index)
-            ]
+            function, spare = getattr(distribution, name), (1,) * len(shape)
+            element: Any = (..., *index)
+            return lambda x: np.asarray(function(np.reshape(x, np.shape(x) + spare)))[element]
 
         discrete = any(cls.__name__ == "DiscreteDistribution" for cls in type(distribution).__mro__)
         ppf, isf, cdf, sf = map(one, ("icdf", "iccdf", "cdf", "ccdf"))

@@ -32,7 +32,7 @@ def repeated(
 
     A violated guard ends the loop, and is carried out of it with the values that it shows.
     """
-    while True:  # as in Python, a state that starts as 0 may become a float or a vector
+    while True:  # as in Python, a state that starts as 0 may become a float
         first = scope.inside({})
         after = advance(first, kernel.literal(0, I64), dict(start))
         wider = {key: _widened(x, after[key]) for key, x in start.items()}
@@ -43,9 +43,7 @@ def repeated(
         start[j, DONE] = kernel.literal(False, BOOL)
         for i, x in enumerate(guard.shown):
             start[j, i] = np.broadcast_to(kernel.literal(0, x.dtype), x.dims)
-    stops = [
-        key for key in (DONE, *((j, DONE) for j in range(len(first.guards)))) if key in start
-    ]
+    stops = [key for key in (DONE, *((j, DONE) for j in range(len(first.guards)))) if key in start]
 
     def body(k: Array, *values: Array) -> list[Array]:
         inner = scope.inside({})
@@ -88,8 +86,13 @@ class CoinLoop:
         if not ahead:
             state = repeated(scope, start | {_TAKEN: zero}, self._round, rounds, typical)[0]
             return state, state[_TAKEN]
-        kept = {(name, "word"): np.broadcast_to(zero.astype(x.dtype), x.dims) for name, x in words.items()}
-        state = repeated(scope, start | kept | {_TAKEN: zero}, self._whole_round, rounds, typical)[0]
+        kept = {
+            (name, "word"): np.broadcast_to(zero.astype(x.dtype), x.dims)
+            for name, x in words.items()
+        }
+        state = repeated(scope, start | kept | {_TAKEN: zero}, self._whole_round, rounds, typical)[
+            0
+        ]
         words = {name: state[name, "word"] for name in words}
         before = {key: state[key] for key in start} | {DONE: start[DONE]}
         return self._steps(scope, before, state[_TAKEN], words)

@@ -62,13 +62,14 @@ def _passes(scope: Scope, family: str, role: str, value: Any, limit: int) -> Any
     if not isinstance(value, Traced):
         with scope.blamed():
             if not np.ndim(value):
-                return check.count(role, np.asarray(value).item(), 0, limit)
+                passes = check.count(role, np.asarray(value).item(), 0, limit)
+                return min(passes, scope.longest or limit)
             value = traced(parameter(role, value))
     valid = (value >= 0) & (value <= limit) & (np.floor(value) == value)
     scope.require(
         valid, family, {role: value}, f"{role} must be a whole number from 0 to {limit:,}"
     )
-    return np.where(valid, value, 0).astype(I64)
+    return np.minimum(np.where(valid, value, 0).astype(I64), scope.longest or limit)
 
 
 def _checked_function(name: str, function: Any, example: str) -> Any:
@@ -207,7 +208,9 @@ class Process(Composite):
             first = _value(scope, stream, f"start[{key!r}]", part)
             start[key] = _numeric(scope, f"start[{key!r}]", first, stream.dtype)
 
-        coins: dict[str, Any] = {name: self.draws[name].given(scope.of(f"{stream.name}/{name}")) for name in self._coins}
+        coins: dict[str, Any] = {
+            name: self.draws[name].given(scope.of(f"{stream.name}/{name}")) for name in self._coins
+        }
         others = {name: d for name, d in self.draws.items() if name not in coins}
 
         def advance(inner: Scope, k: Array, state: State, tossed: State | None = None) -> State:
@@ -240,7 +243,8 @@ class Process(Composite):
         return [
             name
             for name, d in self.draws.items()
-            if isinstance(d, Bernoulli) and (not d.waits or (d.needs() and not changing & {*d.needs()}))
+            if isinstance(d, Bernoulli)
+            and (not d.waits or (d.needs() and not changing & {*d.needs()}))
         ]
 
 

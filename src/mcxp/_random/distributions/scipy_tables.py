@@ -169,7 +169,7 @@ def _from_integrals(f: Functions) -> Pieces:
         raise _NoTable(f"its density integrates to {below[-1]:.6g}")
     slopes = np.nan_to_num(density(edges), posinf=0.0)
     spline = CubicHermiteSpline(edges, below / below[-1], slopes / below[-1])
-    cdf = lambda x: spline(np.clip(x, edges[0], edges[-1]))
+    cdf: Function = lambda x: spline(np.clip(x, edges[0], edges[-1]))
     return _from_cdf(f._replace(cdf=cdf, sf=lambda x: 1 - cdf(x)))
 
 
@@ -247,13 +247,15 @@ def _from_bins(f: Functions) -> Pieces:
         masses[~upper] = f.cdf(high[~upper]) - f.cdf(low[~upper])
         return np.nan_to_num(masses).clip(0)
 
-    masses, parts = between(first, widths), []
+    masses = between(first, widths)
+    parts: list[tuple[Array, Array, Array]] = []
     while len(first):
         half, uneven = np.ceil(widths / 2), (widths > 1) & (masses > 1e-13)
         left = np.zeros(len(first))
         left[uneven] = between(first[uneven], half[uneven])
         uneven &= abs(left - masses * half / widths) > 1e-3 * masses
-        uneven &= sum(len(part[0]) for part in parts) + len(first) < _MAX_BINS
+        count = sum(len(part[0]) for part in parts) + len(first)
+        uneven &= count < _MAX_BINS
         parts.append((first[~uneven], masses[~uneven], widths[~uneven]))
         first, widths, masses = (
             np.append(a[uneven], b[uneven])
