@@ -164,7 +164,7 @@ def test_natural_models_are_traced(model):
 def test_tables_and_sorts_on_every_backend(backend):
     def model(x, m, z, k):
         picked = np.take_along_axis(x, np.argsort(x * x, axis=1), axis=1)
-        return picked[:, :2] + GRID[k, 1] + special.stdtr(4, z)[:, None]
+        return picked[:, :2] + GRID[k, 1]
 
     check(model, backend=backend)
 

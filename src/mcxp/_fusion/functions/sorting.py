@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import I64, Host
+from ..graph import Host
 from ..traced import Traced, tnp
 from ..tracing import Untraceable
 from .common import handles, own_axis
 from .shapes import stack, unstack
 
 _MAX_UNROLLED = 64  # values that are sorted one comparison at a time
+_MAX_RANKED = 128
 _MAX_SORTED = 1024  # NumPy's own sort is faster from about here
 
 
@@ -56,16 +57,18 @@ def sort(x: Traced, axis: int = -1, kind: Any = None, *, stable: Any = None) -> 
 
 @handles(np.argsort)
 def argsort(x: Traced, axis: int = -1, kind: Any = None, *, stable: Any = None) -> Traced:
-    """Ties keep their order."""
+    """Ties keep their order. It compares all pairs, as XLA is very slow to compile a network."""
     if x.batch is not None and (axis is None or axis % x.ndim == x.axis):
         # A model may put the samples back in order afterwards, so this is not yet mixing.
         raise Untraceable("it takes an argsort along the axis of samples", "pass axis=1")
     x = tnp.moveaxis(x, own_axis(x, axis, "sort"), -1)
-    order = tnp.zeros_like(x, I64) + np.arange(x.dims[-1])
-    for partner, is_low in _partners(x.dims[-1]):
-        other, place = x[..., partner], order[..., partner]
-        tied = (x == other) | ((x != x) & (other != other))
-        precedes = tnp.where(tied, order < place, (x < other) | (other != other))
-        stays = precedes == is_low
-        x, order = tnp.where(stays, x, other), tnp.where(stays, order, place)
+    if x.dims[-1] > _MAX_RANKED:
+        raise Untraceable(f"it takes an argsort of more than {_MAX_RANKED} values", "use np.sort")
+    places = np.arange(x.dims[-1])
+    own, other, earlier = x[..., None], x[..., None, :], places < places[:, None]
+    precedes = tnp.where(
+        own == own, (other < own) | ((other == own) & earlier), (other == other) | earlier
+    )
+    ranks = precedes.sum(axis=-1)
+    order = tnp.where(ranks[..., None, :] == places[:, None], places, 0).sum(axis=-1)
     return tnp.moveaxis(order, -1, axis)
