@@ -178,7 +178,7 @@ def main():
     notes, results, failed = [], [], False
     pytest = ["-m", "pytest", "-q", "--tb=short", "-rfE", "--continue-on-collection-errors"]
     if importlib.util.find_spec("xdist") and not rehearse:
-        pytest += ["-n", "4"]  # the tests' time goes into compiling
+        pytest += ["-n", "auto", "--maxprocesses", "8"]  # the tests' time goes into compiling
     for arguments, seconds in [] if options.no_tests else REHEARSED_TESTS if rehearse else TESTS:
         output, problem = stages.run(pytest + arguments, seconds)
         summary = re.findall(r"^(\d+ \w+.*) in [\d.]+s", output, re.MULTILINE)[-1:]

@@ -122,6 +122,13 @@ def test_a_model_that_needs_cupys_arrays_gets_them(cupy, name):
     assert_same(found, on_cpu(lambda z: W[(z > 0).astype(int)] * z))
 
 
+def test_numpy_leaves_an_imported_cupy_alone(cupy, monkeypatch):
+    started = []
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: started.append(True))
+    on_cpu(untraceable(lambda z: z))
+    assert not started
+
+
 def test_a_statistic_in_cupy(cupy):
     options = {"n_resamples": 30, "method": "normal", "rng": 1}
     expected = mcxp.bootstrap(DATA[0], lambda x: np.exp(x).mean(), **options)

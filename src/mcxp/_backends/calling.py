@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from .._fusion import Array
 from .base import Backend, library_of, to_host, unmasked
-from .choice import HOST, device_in_use
+from .choice import HOST, imported_device
 
 #: A user's function, adapted to take a list of arrays and then any fixed values.
 Function = Callable[..., Any]
@@ -45,10 +46,7 @@ class Caller:
         self.note: str | None = None
         self.ways: list[Function] = [self._on_host, self._on_device]
         if backend.xp is np:
-            # A function that holds a device's arrays can be called only on that device.
-            self.device = device_in_use() or backend
-            if self.device is backend:
-                self.ways = [function]
+            self.ways = [self._on_host_or_imported if imported_device() else function]
         elif probe is not None:
             with backend.scope(), np.errstate(all="ignore"):
                 self._choose(probe, fixed, jit)
@@ -86,6 +84,20 @@ class Caller:
 
     def _on_device(self, arrays: Sequence[Array], *fixed: Hashable) -> Any:
         return self.function([self.device.copy(x) for x in arrays], *fixed)
+
+    def _on_host_or_imported(self, arrays: Sequence[Array], *fixed: Hashable) -> Any:
+        """A function that holds a device's arrays can be called only on that device.
+
+        No other function may start its driver, which is slow and does not survive a fork.
+        """
+        try:
+            return self._on_host(arrays, *fixed)
+        except TypeError:
+            with suppress(Exception):
+                if device := imported_device():
+                    with device.scope():
+                        return self.function([device.copy(x) for x in arrays], *fixed)
+            raise
 
     def _refused(self, error: Exception) -> str:
         return f"it raised {type(error).__name__} on {self.device.name}'s"

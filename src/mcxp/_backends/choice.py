@@ -38,15 +38,9 @@ def _automatic() -> Backend:
     return HOST
 
 
-def device_in_use() -> Backend | None:
-    """The device of a library that the user has imported, whose functions refuse NumPy's arrays."""
-    if sys.modules.get("cupy") is None:
-        return None
-    try:
-        (backend := CupyBackend("cupy", None)).device  # noqa: B018
-    except BackendError:
-        return None
-    return backend
+def imported_device() -> Backend | None:
+    """The backend, unopened, of a library that is imported and refuses NumPy's arrays."""
+    return CupyBackend("cupy", None) if sys.modules.get("cupy") else None
 
 
 def _named(request: Any, argument: str) -> Backend:
