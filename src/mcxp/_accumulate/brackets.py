@@ -19,21 +19,22 @@ from .grid import SPREAD_BINS, spread_edges, spread_index
 _EVEN_BINS = 1024
 #: Standard deviations of a rank to either side, in a bracket and in the estimate of a slope.
 _REACH = 8.0
-_WEIGHT_STEPS = 2.0**12  # to a typical weight, since bins hold integers
+#: Bins hold integers, so weights are counted in this share of the tail's probability. No sampler
+#: can give the tail's samples a mean weight below that probability.
+_WEIGHT_STEP = 2.0**-12
 
 
 class Bracket(NamedTuple):
     """Arrays (point, element). Bins are even if every bracket is bounded.
 
-    Otherwise they spread out from ``centre`` in steps of ``unit``. ``weight`` is a typical one in
-    the bracket. ``atoms`` (point, element, k) are values known to recur, padded with NaN.
+    Otherwise they spread out from ``centre`` in steps of ``unit``. ``atoms`` (point, element, k)
+    are values known to recur, padded with NaN.
     """
 
     low: Host
     high: Host
     centre: Host
     unit: Host
-    weight: Host
     atoms: Host
 
     @classmethod
@@ -47,7 +48,7 @@ class Bracket(NamedTuple):
         )
         unit = np.where(high > low, high - low, np.where(centre != 0, abs(centre), 1.0))
         ends = np.full_like(centre, np.inf)
-        return cls(-ends, ends, centre, unit, np.ones_like(unit), np.empty((*unit.shape, 0)))
+        return cls(-ends, ends, centre, unit, np.empty((*unit.shape, 0)))
 
     @property
     def even(self) -> bool:
@@ -57,7 +58,7 @@ class Bracket(NamedTuple):
     def bins(self) -> int:
         return _EVEN_BINS if self.even else SPREAD_BINS
 
-    def terms(self, v: Traced, weight: Traced | None, point: Traced | int) -> list[Node]:
+    def terms(self, v: Traced, q: float, weight: Traced | None, point: Traced | int) -> list[Node]:
         """The weight above the bracket, and in each of its bins."""
         low, size = at_point(self.low, point), self.low.shape[1]
         if self.even:
@@ -78,7 +79,7 @@ class Bracket(NamedTuple):
                 kernel.total(kernel.live(above.astype(I64))),
                 kernel.count(index, size * self.bins),
             ]
-        steps = tnp.fmin(weight * at_point(_WEIGHT_STEPS / self.weight, point), 2.0**40)
+        steps = tnp.fmin(weight * (1 / (_WEIGHT_STEP * (1 - q))), 2.0**40)
         whole = tnp.rint(steps).astype(F64).op("whole", dtype=I64)
         beyond = kernel.total(kernel.live(tnp.where(above, weight, 0.0)))
         return [beyond, kernel.count(index, size * self.bins, whole)]
@@ -119,11 +120,12 @@ class Counts:
     ) -> None:
         self.bracket, self.q, self.above, self.total = bracket, q, above, total
         self.weighted = variance is not None
-        self.step = bracket.weight / _WEIGHT_STEPS if self.weighted else np.ones(1)
+        self.step = _WEIGHT_STEP * (1 - q) if self.weighted else 1.0
         self.bins = bins
         self.depths = np.cumsum(bins[..., ::-1], axis=-1)  # of each bin's lower edge, from the top
         self.tail = (1 - q) * total
         self.sd = np.sqrt(q * self.tail if variance is None else variance)
+        self.single = self.sd**2 / (q * self.tail)  # about the weight of one sample in the tail
 
     def at(self, depth: Host) -> Place:
         inside, size = (depth - self.above) / self.step, self.bins.shape[-1]
@@ -183,7 +185,7 @@ class Counts:
 
     def coarse(self, place: Place) -> Host:
         """Where a bin holds so many different values that its width would show."""
-        many = np.maximum(0.5 * self.sd, 8 * self.step * (_WEIGHT_STEPS if self.weighted else 1))
+        many = np.maximum(0.5 * self.sd, 8 * self.single)
         resolved = place.high - place.low <= 1e-13 * abs(place.value)
         return (place.weight > many) & np.isfinite(place.value) & ~place.exact & ~resolved
 
@@ -199,5 +201,4 @@ class Counts:
         lowest, highest = lowest - np.maximum(pad, 1e-290), highest + np.maximum(pad, 1e-290)
         width = np.fmin(centre - lowest, highest - centre)
         unit = np.where(np.isfinite(width) & (width > 0), width, old.unit)
-        weight = (self.sd**2 / self.tail).mean(axis=0) if self.weighted else old.weight
-        return Bracket(lowest, highest, centre, unit, np.where(weight > 0, weight, 1), old.atoms)
+        return Bracket(lowest, highest, centre, unit, old.atoms)

@@ -197,7 +197,6 @@ class Reading:
             spread = (
                 self.by_copy[..., place.totals].std(axis=-3, ddof=1) / self.guess.leaves[k].scale
             )
-            single = counts.sd**2 / np.maximum(counts.q * counts.tail, 1e-300)
-            sd = 1.1 * np.sqrt(self.copies) * np.hypot(spread, 0.5 * single)
+            sd = 1.1 * np.sqrt(self.copies) * np.hypot(spread, 0.5 * counts.single)
             z = float(student(self.level, np.array(self.copies - 1)))
         return [end.value for end in counts.ends(self.worked.excesses[k], z, sd)]

@@ -115,9 +115,9 @@ def _leaf(reading: Reading, pooled: Reading, k: int, moves: Host) -> LeafGuess:
         if old.steps.size and not _thresholds_held(pooled, k):  # these counts were of other values
             ends = np.full_like(centre, np.inf)
             bracket = bracket._replace(low=-ends, high=ends)
-        scale = scale_for(bracket.weight)
-        shift = np.zeros_like(centre)
-        return LeafGuess(finite(value, old.centre), shift, scale, thresholds, steps, bracket)
+        return LeafGuess(
+            finite(value, old.centre), old.shift, old.scale, thresholds, steps, bracket
+        )
     mean, sd = pooled.totals[k][0] / n, pooled.errors[k][0] / np.sqrt(n)
     # Zero is kept as the shift wherever it will do, so that counts stay exact.
     shift = np.where(abs(mean) > 16 * sd, mean, 0.0)
@@ -138,8 +138,14 @@ def _guessed_well(reading: Reading, pooled: Reading, k: int) -> bool:
     counts, excess = reading.counts[k], reading.worked.excesses[k]
     places = [counts.at(counts.tail - excess), *counts.ends(excess, 3.0)]
     lost = any((np.isnan(place.value) & (counts.total > 0)).any() for place in places)
-    centred = abs(pooled.counts[k].at(pooled.counts[k].tail).value - counts.bracket.centre)
-    astray = centred > 0.5 * (counts.bracket.high - counts.bracket.low)
+    # The column counts the tail beyond the bracket's centre, which must be much the same tail.
+    mean, place = pooled.counts[k], pooled.places.leaves[k]
+    middle = mean.at(mean.tail - pooled.worked.excesses[k])
+    off = pooled.totals[k] - (
+        0 if place and place.members.stop > place.members.start else mean.tail
+    )
+    astray = abs(off) > 0.1 * mean.tail + 4 * np.sqrt(mean.tail * np.fmin(mean.single, 1))
+    astray &= ~middle.exact & np.isfinite(middle.value)
     return not (lost or astray.any() or any(counts.coarse(place).any() for place in places))
 
 

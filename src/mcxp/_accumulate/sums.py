@@ -214,7 +214,7 @@ class _Leaf:
                 moved[:, j] += sign * step
                 self.nodes.append(kernel.total(kernel.live(self._column(self._values(moved)))))
         if guess.bracket:
-            self.nodes += guess.bracket.terms(self.values, weight, point)
+            self.nodes += guess.bracket.terms(self.values, side(leaf)[1], weight, point)
             if leaf.selected or kept is not None:
                 self.nodes.append(
                     kernel.total(kernel.live(self._weighted(self.values == self.values)))

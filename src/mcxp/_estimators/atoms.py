@@ -39,7 +39,7 @@ def _suspects(counts: Counts, excess: Host, level: float) -> set[tuple[int, int,
     depth, found = counts.tail - excess, set()
     middle = [counts.at(depth + half) for half in (-0.5, 0.5)] if not counts.weighted else []
     for place in [counts.at(depth), *middle, *counts.ends(excess, critical(level))]:
-        beside = np.maximum(place.neighbours, counts.bracket.weight if counts.weighted else 1)
+        beside = np.maximum(place.neighbours, counts.single)
         crowded = (place.weight > 4 * beside) & np.isfinite(place.value) & ~place.exact
         for at in map(tuple, np.argwhere(crowded).tolist()):
             found.add((at[-2], at[-1], float(place.low[at]), float(place.high[at])))

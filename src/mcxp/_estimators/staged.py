@@ -50,9 +50,11 @@ def in_stages(
             return state
         if done and (refined.sound or repeats >= _MAX_REPEATS):
             return state
-        following = _next_stage(state, size, goal, level)
-        if done or (following[1] and not final and not refined.placed and repeats < 2):
+        following = _next_stage(state, goal, level)
+        matters = following[1] or size > _FIRST_STAGE
+        if done or (matters and not refined.placed and repeats < 2):
             repeats += 1
+            size = min(size, 4 * state.run.drawn(state.tally))
         else:
             repeats, (size, final) = 0, following
         previous, sums = state, replace(sums, guess=refined.guess)
@@ -88,13 +90,15 @@ def _read(
     return state._replace(run=run), sums, refined
 
 
-def _next_stage(state: State, size: int, goal: Goal, level: float) -> tuple[int, bool]:
+def _next_stage(state: State, goal: Goal, level: float) -> tuple[int, bool]:
     """The samples in the next pass, and whether it may be the last."""
+    size = state.run.drawn(state.tally)
     expected: float = goal.limit
     if goal.rule:
         summaries = state.run.summaries(state.tally, level)
         needed = goal.rule.needed(summaries, state.tally.n) * state.run.sampler.copies
         expected = min(needed, goal.limit)
     if expected < _GROWTH**2 * size:
-        return min(4 * _GROWTH**2 * size, goal.limit), True
-    return _GROWTH * size, False
+        return min(int(max(8 * expected, _GROWTH * size)), goal.limit), True
+    # A forecast may be far too high, so a tolerance is checked all the same.
+    return _GROWTH * size, bool(goal.rule) and size > _FIRST_STAGE
