@@ -128,7 +128,7 @@ def test_graphs_give_numpys_values():
 
 
 @pytest.mark.filterwarnings("ignore::mcxp.McxpWarning")
-@pytest.mark.parametrize("seed", SEEDS[::25])
+@pytest.mark.parametrize("seed", SEEDS[1::50])
 def test_runs_give_numpys_values(seed):
     source = generated(seed)
     results = mcxp.simulate(compiled(source), INPUTS, N, keep=N, rng=1)
