@@ -49,6 +49,7 @@ Z, U = {"z": mcxp.Normal()}, {"u": mcxp.Uniform()}
 
 RARE = {
     "Sum of 100 normals > 60": event(lambda z: 60 - z.sum(axis=1), 100, 9.865876e-10),
+    "Sum of 2 normals > 7": event(lambda z: 7 - z.sum(axis=1), 2, math.erfc(3.5) / 2),
     "Four branches": event(four_branches, 2, 1.619858e-9),
     "abs(x·y) > 12.5": event(lambda z: 12.5 - abs(z[:, 0] * z[:, 1]), 2, 8.035086e-7),
     "10 squares > 60": event(lambda z: 60 - (z * z).sum(axis=1), 10, 3.624301e-9),
@@ -82,7 +83,7 @@ INTEGRALS = {
     ),
 }
 
-#: Outputs on which the usual intervals fail, with the tolerances of bench/intervals.py.
+#: Outputs on which the usual intervals fail, those of bench/intervals.py among them.
 AWKWARD = {
     "Normal": mean(lambda z: z, Z, 0.0, atol=0.005),
     "Lognormal, σ = 2": mean(lambda z: np.exp(2 * z), Z, math.e**2, rtol=0.05),

@@ -23,7 +23,7 @@ from .importance import steered, surveyed
 from .question import Question, answer
 from .running import Call
 from .sobol import sobol
-from .training.pilot import Budget, OutOfTime, derived_seed
+from .training.pilot import Budget, OutOfTime, Pilot, derived_seed
 from .vegas import vegas
 
 _FIRST = 2**13  # samples in a method's first pilot
@@ -130,13 +130,15 @@ class _Race:
 def auto(call: Call, question: Question, budget: Budget) -> Sampler:
     """A method that trains gets the `budget.most` evaluations that it would get by itself."""
     if budget.most < 2**11:
-        return sobol(call, question)
+        return budget.charged(sobol(call, question))
     first, race = power_of_two(budget.most / 8, 1, _FIRST), _Race(call, question, budget)
     with np.errstate(all="ignore"):
-        survey = surveyed(call, question, budget.another())
-        race.size = survey.pilot.size if survey else 1
+        # Samples that are kept or counted must have no weights.
+        weighted = not (call.options.keep or question.histogram)
+        survey = surveyed(call, question, budget.another()) if weighted else None
+        race.size = Pilot(call.prepared, 0, budget).size if survey is None else survey.pilot.size
         race.enter(call.independent, first)
-        race.enter(sobol(call, question), first)
+        race.enter(budget.another().charged(sobol(call, question)), first)
         if survey is None:
             return race.winner()
         hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1)

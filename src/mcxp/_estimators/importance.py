@@ -38,6 +38,7 @@ from .training.particles import (
     log_density,
     log_total,
     narrowed,
+    resampled,
     reweighted,
 )
 from .training.pilot import Budget, Pilot, derived_seed, middle, ordinary, spread_out
@@ -48,7 +49,7 @@ _PARTICLES, _FEW_HITS, _MOST_CLIMBS, _ROUNDS = 2048, 16, 4, 3
 _SURVEY_SCALE = 3.5
 #: Shares of the wide normal, and of φ without and with outputs that are not rare.
 _WIDE, _PLAIN, _SHARED = 0.1, 0.05, 0.35
-_GOOD = 40.0  # a weighted sample's second moment, relative to its mean, that needs no more work
+_GOOD = 25.0  # a weighted sample's second moment, relative to its mean, that needs no more work
 
 
 class Survey(NamedTuple):
@@ -73,7 +74,7 @@ def _count(budget: Budget) -> int:
 
 def surveyed(call: Call, question: Question, budget: Budget) -> Survey | None:
     """Step 1. None means that there is nothing to steer, or no budget for it."""
-    prepared, count, tails = call.prepared, _count(budget), getattr(question, "tails", ())
+    prepared, count, tails = call.prepared, _count(budget), question.tails
 
     def with_tails(outputs: Sequence[Host]) -> list[Host]:
         return [*outputs, *(values(outputs) for values, _ in tails)]
@@ -216,41 +217,33 @@ def _by_margin(call: Call, survey: Survey, aim: int) -> Particles | None:
 def _refined(
     pilot: Pilot, aims: Aims, particles: Particles, guard: Mixture, reach: float
 ) -> tuple[Mixture, Particles]:
-    """Steps 4 and 5. A mixture that does badly is fitted again, to its own weighted hits."""
+    """Steps 4 and 5. A mixture that does badly is fitted again, with its own weighted hits."""
     share, count = guard.shares.sum(), _count(pilot.budget)
-    whole, best, kin = guard._replace(shares=guard.shares / share), None, 4.0
+    whole, tries = guard._replace(shares=guard.shares / share), []
     for _ in range(_ROUNDS):
-        mixture = fitted(particles, guard, kin).blended(whole, share).rounded()
+        mixture = fitted(particles, guard).blended(whole, share).rounded()
         if pilot.budget.left < 4 * count:
-            return best[1:] if best else (mixture, particles)
-        z = drawn(pilot, mixture, 4 * count)
-        logs = _logs(pilot, aims, reach, z)
-        ratio = log_ratio(mixture, z)
-        weights = log_density(logs, particles.masses) - ratio
-        # The particles show what fresh draws would miss, and these what the particles hide.
-        known = log_density(particles.logs, particles.masses) - log_ratio(mixture, particles.z)
-        known += np.log(particles.weights)
-        fresh = log_total(2 * weights, 0) - 2 * log_total(weights, 0) + math.log(len(weights))
-        moment = np.nan_to_num(
-            np.maximum(fresh, log_total(known, 0) - math.log(len(known))), nan=99
-        )
-        price = moment + math.log(cost(mixture))
-        if best is None or price < best[0]:
-            best = price, mixture, particles
-        if moment < math.log(_GOOD) or not np.isfinite(weights).any():
+            tries.append((math.inf, mixture, particles))
             break
+        z = drawn(pilot, mixture, 4 * count)
+        logs, ratio = _logs(pilot, aims, reach, z), log_ratio(mixture, z)
+        masses = log_total(logs - ratio, 1) - math.log(len(ratio))
+        # Fresh draws fall short of a mean where they cover it badly, and particles where they lag.
+        masses = np.where(np.isinf(particles.masses), np.inf, np.maximum(masses, particles.masses - 1))
+        particles = particles._replace(masses=masses)
+        fresh = np.exp(log_density(logs, masses) - ratio)
+        known = np.exp(log_density(particles.logs, masses) - log_ratio(mixture, particles.z))
+        moment = max((fresh * fresh).mean(), (known * particles.weights).mean())
+        tries.append((moment * cost(mixture), mixture, particles))
+        if moment < _GOOD or not fresh.any():
+            break
+        chosen, kept = resampled(np.sqrt(fresh), count), spread_out(len(known), count)
+        own = np.sqrt(fresh[chosen]), np.broadcast_to(particles.weights, len(known))[kept]
+        z, logs = (np.hstack([x[:, chosen], y[:, kept]]) for x, y in zip((z, logs), particles[:2], strict=True))
         chains = Chains(pilot, partial(_logs, pilot, aims, reach))
-        z, logs, masses, _ = reweighted(z, logs, logs - ratio - math.log(len(ratio)), count)
-        masses = np.where(
-            np.isfinite(particles.masses) & np.isfinite(masses), masses, particles.masses
-        )
-        z = np.concatenate([z, particles.z[:, ::2]], axis=1)
-        logs = np.concatenate([logs, particles.logs[:, ::2]], axis=1)
-        moved = chains.moved(z, logs, partial(log_density, masses=masses), 1.0, 2)
-        weights = np.append(np.ones(count), np.broadcast_to(particles.weights, len(known))[::2])
-        particles = Particles(*moved, masses, weights)
-    assert best is not None
-    return best[1:]
+        chains.moved(z, logs, partial(log_density, masses=masses), 1.0, 2)
+        particles = Particles(z, logs, masses, np.concatenate([x / x.mean() for x in own]))
+    return min(tries, key=lambda found: found[0])[1:]
 
 
 def drawn(pilot: Pilot, mixture: Mixture, count: int) -> Host:

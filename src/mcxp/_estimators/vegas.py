@@ -39,7 +39,7 @@ def vegas(call: Call, question: Question, budget: Budget) -> Sampler:
         centre = _centre(call)
         edges = _trained(pilot, centre) if pilot.size and budget.left >= 2**10 else None
     if edges is None:
-        return replace(sobol(call, question), method="vegas")
+        return replace(budget.charged(sobol(call, question)), method="vegas")
     copies = min(COPIES, options.limit - budget.spent)
     return Mapped(seed, pilot.blocks, grid.rounded(edges), copies=copies, centre=centre)
 

@@ -59,8 +59,8 @@ class _Fit(NamedTuple):
 
 
 class _Fitter:
-    def __init__(self, particles: Particles, guard: Mixture, kin: float) -> None:
-        self.z, self.kin = particles.z, kin
+    def __init__(self, particles: Particles, guard: Mixture) -> None:
+        self.z = particles.z
         self.squared, self.lengths = self.z * self.z, squares(self.z)
         self.weights = np.broadcast_to(particles.weights, self.lengths.shape)
         self.target = log_density(particles.logs, particles.masses) + np.log(self.weights)
@@ -73,7 +73,7 @@ class _Fitter:
         # Each fitted number flatters the fit, and its error then adds as much again.
         numbers = (mixture.means != 0).sum() + (np.diff(mixture.scales) != 0).sum()
         moment = math.log(heavy.mean() + heavy.max() / _HEAVIEST + 1e-300)
-        price = moment + math.log(cost(mixture)) + numbers * self.kin / 2 / len(ratio)
+        price = moment + math.log(cost(mixture)) + numbers * _KIN / 2 / len(ratio)
         return _Fit(mixture, parts, weights, math.exp(moment), price)
 
     def clusters(self, parts: Host) -> tuple[Host, Host, Host, Host]:
@@ -91,7 +91,7 @@ class _Fitter:
         No scale is below 1, since the weights would then have heavy tails.
         """
         shares, counts, means, variances = self.clusters(parts)
-        independent = np.maximum(counts / self.kin, 1)
+        independent = np.maximum(counts / _KIN, 1)
         noise = np.maximum(variances, 1 / counts) / independent
         clear = means**2 > 16 * noise
         # The others are shrunk together, as by James and Stein.
@@ -133,17 +133,18 @@ class _Fitter:
     def narrow(self, fit: _Fit) -> Mixture:
         """Each component beside a twin that is nearly as narrow as its particles."""
         shares, counts, means, variances = self.clusters(fit.parts)
-        scales = np.sqrt(variances * (1.2 + 8 * self.kin / counts))
-        scales = np.where((scales < 0.9) & (counts > 8 * self.kin), np.maximum(scales, 1e-12), 1)
+        scales = np.sqrt(variances * (1.2 + 8 * _KIN / counts))
+        scales = np.where((scales < 0.9) & (counts > 8 * _KIN), np.maximum(scales, 1e-12), 1)
         twins = Mixture(shares, means, scales)
         return fit.mixture.blended(twins, 0.6)
 
 
-def fitted(particles: Particles, guard: Mixture, kin: float = _KIN) -> Mixture:
+def fitted(particles: Particles, guard: Mixture) -> Mixture:
     """`guard` is what the mixture will be blended with, at its final shares."""
-    fitter, (size, count) = _Fitter(particles, guard, kin), particles.z.shape
+    fitter, (size, count) = _Fitter(particles, guard), particles.z.shape
     fit = best = fitter.judged(fitter.refitted(np.ones((1, count))))
     components, most = 1, min(_MOST_COMPONENTS, count // 8, max(4 * size, 16))
+    moments = [fit.moment]
     while components < most and best.moment > _GOOD:
         components *= 2
         fit = fitter.judged(fitter.grown(fit, components))
@@ -151,8 +152,9 @@ def fitted(particles: Particles, guard: Mixture, kin: float = _KIN) -> Mixture:
             fit = fitter.judged(fitter.refitted(fit.parts))
         if fit.price < best.price:
             best = fit
-        elif best.moment < _FAIR or np.std(best.weights) < 1.2:
+        elif best.moment < _FAIR or (components >= 8 and fit.moment > 0.97 * moments[-2]):
             break
+        moments.append(fit.moment)
     if len(best.mixture.shares) > 2:
         fit = fitter.judged(fitter.refitted(fitter.judged(fitter.merged(best)).parts))
         best = min(best, fit, key=lambda fit: fit.price)

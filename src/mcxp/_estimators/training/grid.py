@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._fusion import Host
+from ..._random.samplers.mapped import bent
 
 BINS = 2**9
 #: A pass counts in groups of bins, which are small at the ends, where densities change fastest.
@@ -18,7 +19,7 @@ _LEAST_RATIO = 0.03  # by which one pass thins out a group
 #: Shares of a flattened copy of the density and of the uniform one, which keep its tails safe.
 _FLATTER, _UNIFORM = 0.03, 0.004
 #: Narrower bins could follow a singularity to the end of a float, and hide an infinite variance.
-_NARROWEST = 2.0**-33
+_NARROWEST, _NARROWEST_END = 2.0**-36, 2.0**-20
 
 
 class Placing(NamedTuple):
@@ -40,7 +41,8 @@ def placed(edges: Host, u: Host) -> Placing:
     index = bins + np.arange(len(edges))[:, None] * (BINS + 1)
     left = edges.take(index)
     width = edges.take(index + 1) - left
-    return Placing(left + (y - bins) * width, bins, np.log(width * BINS).sum(axis=0))
+    part, slope = bent(bins, y - bins, BINS)
+    return Placing(left + part * width, bins, np.log(width * slope * BINS).sum(axis=0))
 
 
 def refined(edges: Host, bins: Host, values: Host) -> Host:
@@ -84,6 +86,8 @@ def _edges(edges: Host, ratios: Host, safety: float) -> Host:
 
 def rounded(edges: Host) -> Host:
     """With widths of few bits, so that no machine's rounding in the passes shows."""
-    fraction, exponent = np.frexp(np.maximum(np.diff(edges), _NARROWEST))
+    widths = np.maximum(np.diff(edges), _NARROWEST)
+    widths[:, [0, -1]] = np.maximum(widths[:, [0, -1]], _NARROWEST_END)
+    fraction, exponent = np.frexp(widths)
     running = np.cumsum(np.ldexp(np.rint(fraction * 2**10), exponent - 10), axis=1)
     return np.concatenate([np.zeros((len(edges), 1)), running / running[:, -1:]], axis=1)

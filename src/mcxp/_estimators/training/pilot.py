@@ -13,10 +13,12 @@ import numpy as np
 
 from ..._backends import HOST
 from ..._fusion import F64, Host
+from ..._model.contrast import Contrast
 from ..._model.drawing import Drawer
 from ..._model.jobs import Task
 from ..._model.model import Model
 from ..._model.prepared import Prepared
+from ..._random.samplers import Sampler
 from ..._random.samplers.blocks import Block, blocks_of
 from ..._random.samplers.placed import Given
 from ..._random.stream import Stream
@@ -52,6 +54,11 @@ class Budget:
         """As much again, which counts towards this one's `total`."""
         self.others.append(Budget(self.most, self.deadline))
         return self.others[-1]
+
+    def charged(self, sampler: Sampler) -> Sampler:
+        """The sampler, with what it spent on pilots of its own counted here."""
+        self.spent += sampler.spent
+        return replace(sampler, spent=0)
 
     @property
     def total(self) -> int:
@@ -104,6 +111,12 @@ def _thinned(prepared: Prepared) -> tuple[Prepared, Host]:
         longest = int(np.argmax(counts))
         counts[longest] = counts[longest] * 7 // 8
     places = list(map(spread_out, lengths, counts))
+    if isinstance(model, Contrast):  # its baseline must stay
+        names = list(model.sweep)
+        for name, k in model.places.items():
+            places[names.index(name)] = np.union1d(places[names.index(name)], [k])
+        moved = {name: int(places[names.index(name)].searchsorted(k)) for name, k in model.places.items()}
+        model = replace(model, places=moved)
     sweep = {
         k: [x[i] for i in own] for (k, x), own in zip(model.sweep.items(), places, strict=True)
     }
@@ -168,7 +181,7 @@ class Pilot:
 
     def _chosen(self, elements: int) -> Host:
         """Some of all arrays' elements, with the first of each array."""
-        some = spread_out(elements, _MAX_VALUES // len(self.points))
+        some = spread_out(elements, max(_MAX_VALUES // len(self.points), 1))
         return some if len(some) == elements else np.union1d(some, np.cumsum([0, *self.sizes[:-1]]))
 
     @cached_property

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..._fusion import I64, DType, Host, kernel
+from ..._fusion import I64, Array, DType, Host, kernel
 from ..stream import Stream
 from .base import Sampler
 from .blocks import Block
@@ -28,6 +28,16 @@ class Mapped(Sampler):
         return _stream(self, dtype)
 
 
+def bent(own: Array, t: Array, bins: int) -> tuple[Array, Array]:
+    """Where the fraction `t` of bin `own` lands in it, and that map's slope.
+
+    The first and last bins crowd their points towards the ends, where tails and singularities are.
+    """
+    first, last = own == 0, own == bins - 1
+    part = np.where(first, t * t, np.where(last, t * (2 - t), t))
+    return part, np.where(first, 2 * t, np.where(last, 2 - 2 * t, 1.0))
+
+
 @lru_cache(maxsize=2)  # draws and weights share their steps only if they share these nodes
 def _stream(sampler: Mapped, dtype: DType) -> Stream:
     size, bins = sampler.edges[:, 1:].shape
@@ -39,5 +49,6 @@ def _stream(sampler: Mapped, dtype: DType) -> Stream:
     table = kernel.table(sampler.edges)
     left = kernel.lookup(table, index)
     width = kernel.lookup(table, index, 1) - left
-    x = (y - own).op("muladd", width, left)
-    return Placed(sampler.seed, "", (), dtype, sampler.blocks, x, False, (width * bins).prod())
+    part, slope = bent(own, y - own, bins)
+    x = part.op("muladd", width, left)
+    return Placed(sampler.seed, "", (), dtype, sampler.blocks, x, False, (width * slope * bins).prod())
