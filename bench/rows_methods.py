@@ -17,7 +17,9 @@ def peaked(name, case):
     part = {4: 1, 6: 0.25, 8: 0.15}[case.size]
     ours = lambda size: case.run(method="vegas", atol=size**-0.5, rng=1)
     peers = {"vegas": lambda size: vegas_peak(case.size, size**-0.5)[0]}
-    row(GROUP, f"{name}, to 10⁻⁴", target=20)(lambda: Race(10**8, ours, peers, {"vegas": part}, False))
+    row(GROUP, f"{name}, to 10⁻⁴", target=20)(
+        lambda: Race(10**8, ours, peers, {"vegas": part}, False)
+    )
 
 
 def rare(name, case):
@@ -35,7 +37,9 @@ def rare(name, case):
     if name in ONE_MODE:
         peers = {"OpenTURNS FORM": lambda size: form(name, case.size, size**-0.5)[0]}
         parts = {"OpenTURNS FORM": 0.25 if case.size > 20 else 1}
-        row(GROUP, f"{name}, to 1%, against FORM", target=2)(lambda: Race(10**4, ours, peers, parts))
+        row(GROUP, f"{name}, to 1%, against FORM", target=2)(
+            lambda: Race(10**4, ours, peers, parts)
+        )
 
 
 for name, case in INTEGRALS.items():

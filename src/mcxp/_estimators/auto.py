@@ -61,7 +61,7 @@ class _Race:
         self.budget.check_clock()
         seed = derived_seed(self.call.options.seed, f"auto {n}")
         goal = Goal(n, None, self.budget.deadline)
-        state = answer(self.call, replace(sampler, seed=seed), self.question, goal)  # type: ignore[call-arg]
+        state = answer(self.call, replace(sampler, seed=seed, spent=0), self.question, goal)  # type: ignore[call-arg]
         self.budget.spent += state.n
         if state.ended in ("interrupted", "max_time"):
             raise KeyboardInterrupt if state.ended == "interrupted" else OutOfTime
@@ -130,7 +130,7 @@ class _Race:
 def auto(call: Call, question: Question, budget: Budget) -> Sampler:
     """A method that trains gets the `budget.most` evaluations that it would get by itself."""
     if budget.most < 2**11:
-        return budget.charged(sobol(call, question))
+        return sobol(call, question, budget)
     first, race = power_of_two(budget.most / 8, 1, _FIRST), _Race(call, question, budget)
     with np.errstate(all="ignore"):
         # Samples that are kept or counted must have no weights.
@@ -138,7 +138,7 @@ def auto(call: Call, question: Question, budget: Budget) -> Sampler:
         survey = surveyed(call, question, budget.another()) if weighted else None
         race.size = Pilot(call.prepared, 0, budget).size if survey is None else survey.pilot.size
         race.enter(call.independent, first)
-        race.enter(budget.another().charged(sobol(call, question)), first)
+        race.enter(sobol(call, question, budget.another()), first)
         if survey is None:
             return race.winner()
         hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1)

@@ -229,7 +229,9 @@ def _refined(
         logs, ratio = _logs(pilot, aims, reach, z), log_ratio(mixture, z)
         masses = log_total(logs - ratio, 1) - math.log(len(ratio))
         # Fresh draws fall short of a mean where they cover it badly, and particles where they lag.
-        masses = np.where(np.isinf(particles.masses), np.inf, np.maximum(masses, particles.masses - 1))
+        masses = np.where(
+            np.isinf(particles.masses), np.inf, np.maximum(masses, particles.masses - 1)
+        )
         particles = particles._replace(masses=masses)
         fresh = np.exp(log_density(logs, masses) - ratio)
         known = np.exp(log_density(particles.logs, masses) - log_ratio(mixture, particles.z))
@@ -239,7 +241,10 @@ def _refined(
             break
         chosen, kept = resampled(np.sqrt(fresh), count), spread_out(len(known), count)
         own = np.sqrt(fresh[chosen]), np.broadcast_to(particles.weights, len(known))[kept]
-        z, logs = (np.hstack([x[:, chosen], y[:, kept]]) for x, y in zip((z, logs), particles[:2], strict=True))
+        z, logs = (
+            np.hstack([x[:, chosen], y[:, kept]])
+            for x, y in zip((z, logs), particles[:2], strict=True)
+        )
         chains = Chains(pilot, partial(_logs, pilot, aims, reach))
         chains.moved(z, logs, partial(log_density, masses=masses), 1.0, 2)
         particles = Particles(z, logs, masses, np.concatenate([x / x.mean() for x in own]))

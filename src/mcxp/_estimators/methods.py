@@ -18,12 +18,11 @@ from .vegas import vegas
 
 SAMPLERS: dict[str, Callable[[Call, Question, Budget], Sampler]] = {
     "mc": lambda call, question, budget: call.independent,
-    "sobol": lambda call, question, budget: sobol(call, question),
+    "sobol": sobol,
     "importance": importance,
     "vegas": vegas,
     "auto": auto,
 }
-_TRAINED = ("importance", "vegas", "auto")
 _MOST = 2**22  # evaluations in one method's pilots
 
 
@@ -43,15 +42,15 @@ def sampler_for(call: Call, question: Question) -> Sampler:
     options = call.options
     method, parts = options.method, 6 if options.method == "auto" else 2
     budget = Budget(min(options.limit // parts, _MOST), None)
-    if method not in _TRAINED:
-        return SAMPLERS[method](call, question, budget)
+    if method == "mc":
+        return call.independent
     if stored := _stored(call):
         method, budget.most = stored["method"], stored["budget"]
     budget.deadline = None if options.checkpoint else options.deadline
     try:
         sampler = SAMPLERS[method](call, question, budget)
     except OutOfTime:
-        sampler = replace(call.independent, method="mc")
+        sampler = call.independent
     except KeyboardInterrupt:
         raise Interrupted from None
     spent = stored["spent"] if stored else budget.total

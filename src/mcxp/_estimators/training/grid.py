@@ -15,7 +15,8 @@ _ENDS = np.array([0, 2, 6, 14, 30, 56, 90, 128, 170, 213])
 _GROUPS = np.concatenate([_ENDS, [BINS // 2], BINS - _ENDS[::-1]])
 _GROUP_OF = np.repeat(np.arange(len(_GROUPS) - 1), np.diff(_GROUPS))
 _STEPS = 4  # in each bin, when a new density is integrated
-_LEAST_RATIO = 0.03  # by which one pass thins out a group
+_FEW_AXES = 16
+_LEAST_RATIO = 0.05  # by which one pass thins out a group
 #: Shares of a flattened copy of the density and of the uniform one, which keep its tails safe.
 _FLATTER, _UNIFORM = 0.03, 0.004
 #: Narrower bins could follow a singularity to the end of a float, and hide an infinite variance.
@@ -41,29 +42,44 @@ def placed(edges: Host, u: Host) -> Placing:
     index = bins + np.arange(len(edges))[:, None] * (BINS + 1)
     left = edges.take(index)
     width = edges.take(index + 1) - left
-    part, slope = bent(bins, y - bins, BINS)
+    part, slope = bent(bins, y - bins, width, BINS)
     return Placing(left + part * width, bins, np.log(width * slope * BINS).sum(axis=0))
 
 
-def refined(edges: Host, bins: Host, values: Host) -> Host:
-    """The map under which each bin would hold the same part of the weighted `values` squared.
+def located(edges: Host, x: Host) -> Placing:
+    """Where given points lie in a map."""
+    bins = np.array([own[1:-1].searchsorted(row) for own, row in zip(edges, x, strict=True)])
+    return Placing(x, bins, np.log(np.take_along_axis(np.diff(edges), bins, 1) * BINS).sum(axis=0))
 
-    An axis along which they differ by no more than chance stays as it is.
+
+def refined(edges: Host, bins: Host, terms: Host, steady: bool) -> Host:
+    """The map under which each bin would hold the same part of the weighted values, `terms`.
+
+    Their squares would give the least variance, but are noisy unless the terms are `steady`, and
+    overshoot where all axes correct the same peak. So they get only a say of one over the axes.
     """
     size, count = len(edges), len(_GROUPS) - 1
     groups = (_GROUP_OF.take(bins) + np.arange(size)[:, None] * count).ravel()
-    squared = values * values / (values * values).mean()
-    totals = np.bincount(groups, np.tile(squared, size), size * count).reshape(size, count)
     points = np.bincount(groups, minlength=size * count).reshape(size, count)
-    means = (totals + 1) / (points + 1)
-    # Pearson's statistic, over what chance alone would give
-    signal = (points * (means - 1) ** 2).sum(axis=1) / (count * squared.var() + 1e-300)
-    beyond = 1 + np.sqrt(4 * np.log(2 * size) / count)
-    ratios = np.sqrt(np.maximum(means - 0.9 / (points + 1), _LEAST_RATIO**2))
-    moved, safety = edges.copy(), min(8 / size, 1.0)
-    for axis in np.flatnonzero(signal > (beyond if size > 16 else 0.5)):
-        trust = 1.0 if size <= 16 else 1 - 1 / signal[axis]
-        moved[axis] = _edges(edges[axis], ratios[axis] ** trust, safety)
+
+    def relative(x: Host) -> Host:
+        totals = np.bincount(groups, np.tile(x / x.mean(), size), size * count)
+        return (totals.reshape(size, count) + 0.01) / (points + 0.01)
+
+    ratios = means = relative(terms)
+    if steady:
+        ratios = means ** (1 - 1 / size) * relative(terms * terms) ** (0.5 / size)
+    ratios, trust = np.maximum(ratios, _LEAST_RATIO), np.ones(size)
+    if size > _FEW_AXES:  # an axis moves only as far as Pearson's statistic is beyond chance
+        chance = count * terms.var() / terms.mean() ** 2 + 1e-300
+        signal = (points * (means - 1) ** 2).sum(axis=1) / chance
+        alone = signal > 1 + np.sqrt(6 * np.log(2 * size) / count)
+        together = signal[~alone].mean() if not alone.all() else 1
+        signal = np.where(alone, signal, together if together > 1.15 else 1)
+        trust = np.sqrt(1 - 1 / signal)
+    moved = edges.copy()
+    for axis in np.flatnonzero(trust):
+        moved[axis] = _edges(edges[axis], ratios[axis] ** trust[axis], min(8 / size, 1.0))
     return moved
 
 

@@ -18,7 +18,6 @@ from ..._model.drawing import Drawer
 from ..._model.jobs import Task
 from ..._model.model import Model
 from ..._model.prepared import Prepared
-from ..._random.samplers import Sampler
 from ..._random.samplers.blocks import Block, blocks_of
 from ..._random.samplers.placed import Given
 from ..._random.stream import Stream
@@ -54,11 +53,6 @@ class Budget:
         """As much again, which counts towards this one's `total`."""
         self.others.append(Budget(self.most, self.deadline))
         return self.others[-1]
-
-    def charged(self, sampler: Sampler) -> Sampler:
-        """The sampler, with what it spent on pilots of its own counted here."""
-        self.spent += sampler.spent
-        return replace(sampler, spent=0)
 
     @property
     def total(self) -> int:
@@ -115,7 +109,9 @@ def _thinned(prepared: Prepared) -> tuple[Prepared, Host]:
         names = list(model.sweep)
         for name, k in model.places.items():
             places[names.index(name)] = np.union1d(places[names.index(name)], [k])
-        moved = {name: int(places[names.index(name)].searchsorted(k)) for name, k in model.places.items()}
+        moved = {
+            name: int(places[names.index(name)].searchsorted(k)) for name, k in model.places.items()
+        }
         model = replace(model, places=moved)
     sweep = {
         k: [x[i] for i in own] for (k, x), own in zip(model.sweep.items(), places, strict=True)

@@ -28,12 +28,13 @@ class Mapped(Sampler):
         return _stream(self, dtype)
 
 
-def bent(own: Array, t: Array, bins: int) -> tuple[Array, Array]:
+def bent(own: Array, t: Array, width: Array, bins: int) -> tuple[Array, Array]:
     """Where the fraction `t` of bin `own` lands in it, and that map's slope.
 
-    The first and last bins crowd their points towards the ends, where tails and singularities are.
+    A narrow bin at an end holds a tail or a singularity, and crowds its points towards that.
     """
-    first, last = own == 0, own == bins - 1
+    narrow = width < 0.4 / bins
+    first, last = narrow & (own == 0), narrow & (own == bins - 1)
     part = np.where(first, t * t, np.where(last, t * (2 - t), t))
     return part, np.where(first, 2 * t, np.where(last, 2 - 2 * t, 1.0))
 
@@ -49,6 +50,8 @@ def _stream(sampler: Mapped, dtype: DType) -> Stream:
     table = kernel.table(sampler.edges)
     left = kernel.lookup(table, index)
     width = kernel.lookup(table, index, 1) - left
-    part, slope = bent(own, y - own, bins)
+    part, slope = bent(own, y - own, width, bins)
     x = part.op("muladd", width, left)
-    return Placed(sampler.seed, "", (), dtype, sampler.blocks, x, False, (width * slope * bins).prod())
+    return Placed(
+        sampler.seed, "", (), dtype, sampler.blocks, x, False, (width * slope * bins).prod()
+    )
