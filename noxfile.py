@@ -9,6 +9,8 @@ nox.options.default_venv_backend = "uv|virtualenv"
 
 PROJECT = nox.project.load_toml()
 PYTEST = ("pytest", "-q", "-n", "auto", "--maxprocesses", "8")
+CUDA_TESTS = ("tests/test_cuda.py", "tests/test_stand_in.py")
+CORE_TESTS = ("estimators", "stopping", "checkpoints", "bootstrap", "distributions", "cli")
 
 
 def install(session, package, *groups):
@@ -35,7 +37,7 @@ def types(session):
 def tests(session, backend):
     """One backend's tests. NumPy's run has those that need no backend, and the docs' code."""
     install(session, ".[jax,dask,files,plot]", "test")
-    arguments = ["--backend", backend, "--ignore", "tests/test_cuda.py", *session.posargs]
+    arguments = ["--backend", backend, *(f"--ignore={x}" for x in CUDA_TESTS), *session.posargs]
     session.run(*PYTEST, *arguments, env={"JAX_PLATFORMS": "cpu"})
 
 
@@ -52,8 +54,26 @@ def minimal(session):
 @nox.session(name="cuda-check")
 def cuda_check(session):
     """Compile every kind of CUDA kernel with NVRTC, and run it on the host. Needs g++."""
-    install(session, ".", "cuda-check")
-    session.run(*PYTEST, "tests/test_cuda.py", env={"MCXP_REQUIRE_CUDA_CHECK": "1"})
+    install(session, ".[jax,dask,files,plot]", "test", "cuda-check")
+    env = {"MCXP_REQUIRE_CUDA_CHECK": "1", "JAX_PLATFORMS": "cpu"}
+    session.run(*PYTEST, *CUDA_TESTS, env=env)
+    session.run(*PYTEST, "--backend", "cuda-host", env=env)
+
+
+@nox.session
+def oldest(session):
+    """The core's tests on the oldest versions that pyproject.toml allows."""
+    session.install("--resolution", "lowest-direct", "-e", ".[files,plot]")
+    session.install("pytest", "pytest-xdist", "hypothesis")
+    session.run(*PYTEST, "--backend", "numpy", *(f"tests/test_{name}.py" for name in CORE_TESTS))
+
+
+@nox.session
+def torch(session):
+    """PyTorch's tensors as data. A build for the CPU is used if pip's settings point to one."""
+    links = os.environ.get("PIP_FIND_LINKS")
+    session.install("-e", ".", "pytest", "torch==2.13.0", *(["-f", links] if links else []))
+    session.run("pytest", "-q", "--backend", "numpy", "-k", "torch", "tests/test_bootstrap_data.py")
 
 
 @nox.session(default=False)

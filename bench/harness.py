@@ -78,6 +78,7 @@ def measure(name):
         [(race.ours, race.size), *zip(race.peers.values(), sizes.values(), strict=True)]
     )
     found = {"name": name, "ours": ours, "fused": getattr(result, "fused", None), "peers": {}}
+    found["scaled"] = [peer for peer, size in sizes.items() if size < race.size]
     for (peer, size), (taken, value) in zip(sizes.items(), others, strict=True):
         found["peers"][peer] = taken * race.size / size
         if race.compare and value is not None:

@@ -5,12 +5,18 @@ import platform
 import statistics
 from pathlib import Path
 
-from pages import DOCS
+from pages import DOCS, table
 
 from mcxp._backends import HOST
 from mcxp._stats.display import duration
 
-PACKAGES = ("scipy", "llvmlite", "jax", "numba", "qmcpy", "arch", "tsbootstrap")
+PACKAGES = (
+    "scipy", "llvmlite", "jax", "numba", "qmcpy", "vegas", "openturns", "SALib", "arch",
+    "tsbootstrap", "rapidstats",
+)  # fmt: skip
+#: Peers that were written and tuned for the suite, by words in their names. The rest are libraries.
+TUNED = ("Numba", "chunked", "jax.jit", "presorted")
+SLOW_ENOUGH = 5e-3  # seconds, from which every row should be twice as fast as its peer
 
 
 def fastest(result, prefix=""):
@@ -33,10 +39,14 @@ def line(result):
         verdict = "met" if reached >= result["target"] else "**missed**"
         target = f"{times(result['target'])}{other}, {verdict}"
     peers = sorted(result["peers"].items(), key=lambda pair: pair[1])
-    others = ", ".join(f"{peer} {times(time / result['ours'])}" for peer, time in peers[1:])
+    marked = {peer: peer + "†" * (peer in result["scaled"]) for peer in result["peers"]}
+    others = ", ".join(f"{marked[peer]} {times(time / result['ours'])}" for peer, time in peers[1:])
+    shown = times(ratio)
+    if slowest := result.get("slowest"):
+        shown = f"{times(ratio * result['ours'] / slowest)[:-1]}–{shown}"
     label = result["name"] + " (not fused)" * (result["fused"] is False)
     return (
-        f"| {label} | {duration(result['ours'])} | {name} | {times(ratio)} | {target} | {others} |"
+        f"| {label} | {duration(result['ours'])} | {marked[name]} | {shown} | {target} | {others} |"
     )
 
 
@@ -67,19 +77,44 @@ def chart(results):
     figure.savefig(DOCS / "images" / "benchmarks.png", dpi=110)
 
 
+def _ratios(results, tuned):
+    """Each row's ratio to its fastest peer of one kind. mcxp is no peer of its own."""
+    for result in results:
+        peers = [
+            time
+            for name, time in result["peers"].items()
+            if not name.startswith("mcxp") and any(word in name for word in TUNED) == tuned
+        ]
+        if peers:
+            yield min(peers), min(peers) / result["ours"]
+
+
+def summary(results):
+    rows = []
+    for kind, tuned in (("Code tuned for the suite", True), ("Library calls", False)):
+        pairs = list(_ratios(results, tuned))
+        ratios, slow = [r for _, r in pairs], [r for time, r in pairs if time >= SLOW_ENOUGH]
+        figures = statistics.geometric_mean(ratios), statistics.median(ratios)
+        rows.append(
+            [kind, len(ratios), *map(times, figures), f"{sum(r < 2 for r in slow)} of {len(slow)}"]
+        )
+    header = ["Peers", "Rows", "Geometric mean", "Median", "Under 2×, where the peer takes 5 ms"]
+    return table(header, rows)
+
+
 def write(results, footprint):
-    raced = [result for result in results if result["group"] not in ("Ceiling", "AVX2")]
-    mean, large = (
-        statistics.geometric_mean(fastest(r)[1] for r in raced if r["large"] or everything)
-        for everything in (True, False)
-    )
+    raced = [
+        result
+        for result in results
+        if result["group"] != "AVX2" and not all(x.startswith("mcxp") for x in result["peers"])
+    ]
     text = [
         "# Benchmark results",
         "`python bench/run.py` writes this page. [Performance](performance.md) has the method.",
         f"Machine: {machine()}.",
-        f"Over the {len(raced)} rows with a peer, the geometric mean of the ratio to the fastest "
-        f"peer is **{times(mean)}**, or {times(large)} without the small sizes. Their median is "
-        f"{times(statistics.median(fastest(r)[1] for r in raced))}.",
+        "A ratio is the peer's best time over mcxp's. A range covers three runs of mcxp. A peer "
+        "marked † ran part of the size, and its time was scaled up.",
+        summary(raced),
         "![Each row's ratio to its fastest peer](images/benchmarks.png)",
     ]
     for group in dict.fromkeys(result["group"] for result in results):
@@ -89,4 +124,4 @@ def write(results, footprint):
             "\n".join(header + [line(r) for r in results if r["group"] == group]),
         ]
     (DOCS / "benchmarks.md").write_text("\n\n".join([*text, footprint]) + "\n")
-    chart(raced)
+    chart([r | {"peers": {k: x for k, x in r["peers"].items() if k[:4] != "mcxp"}} for r in raced])

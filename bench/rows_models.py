@@ -53,7 +53,7 @@ def pi_peers(*names):
     return {name: lambda n, share=share: 4 * share(n) for name, share in shares.items()}
 
 
-@row("Models", "π, n = 10⁹", 4, "Numba")
+@row("Models", "π, n = 10⁹", 5, "Numba")
 def _():
     return Race(10**9, lambda n: mcxp.pi(n, rng=1), pi_peers(), {k: v / 3 for k, v in SLOW.items()})
 
@@ -73,12 +73,12 @@ def _():
     return Race(
         2**30,
         lambda n: mcxp.pi(n, rng=1),
-        {"bare Philox": lambda n: on_threads(work, n)},
+        {"mcxp's bare Philox": lambda n: on_threads(work, n)},
         compare=False,
     )
 
 
-@row("Models", "European call, n = 2·10⁸", 4.5, "Numba")
+@row("Models", "European call, n = 2·10⁸", 6, "Numba")
 def _():
     peers = {"classic NumPy": classic(call, draw_z), "chunked NumPy": chunked(call, draw_z)}
     return Race(
@@ -89,9 +89,7 @@ def _():
 @row("Models", "European call, float32")
 def _():
     peers = {"chunked NumPy": chunked(call, lambda g, n: {"z": g.standard_normal(n, np.float32)})}
-    return Race(
-        2 * 10**8, simulate(call, Z, dtype="float32"), peers | {"Numba": numba_call()}, SLOW
-    )
+    return Race(2 * 10**8, simulate(call, Z, dtype="float32"), peers, SLOW)
 
 
 @row("JAX", "π on JAX's CPU", 1.5)
@@ -209,9 +207,7 @@ def _():
 
     strikes = np.linspace(80, 120, 100)
     peers = {
-        "a loop of simulate": lambda n: [
-            simulate(model, Z | {"strike": k})(n).value for k in strikes
-        ],
+        "mcxp in a loop": lambda n: [simulate(model, Z | {"strike": k})(n).value for k in strikes],
         "chunked NumPy": chunked(lambda z: model(z[:, None], strikes), draw_z, chunk=512),
     }
     return Race(10**7, simulate(model, Z, sweep={"strike": strikes}), peers, {"chunked NumPy": 0.1})
