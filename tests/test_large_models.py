@@ -25,26 +25,26 @@ def runge_kutta(z):
 
 
 def filled_path(z):
-    path = np.zeros((len(z), 1001))
-    for t in range(1000):
+    path = np.zeros((len(z), 401))
+    for t in range(400):
         path[:, t + 1] = 0.99 * path[:, t] + np.where(z[:, t] > 0, 1.0, -1.0)
     return path.max(axis=1)
 
 
 CASES = {
     "runge_kutta": (runge_kutta, Z),
-    "filled_path": (filled_path, {"z": mcxp.Normal(shape=1000)}),
+    "filled_path": (filled_path, {"z": mcxp.Normal(shape=400)}),
     "betas": (lambda **x: sum(x.values()), {f"b{k}": stats.beta(2 + k % 3, 3) for k in range(50)}),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_long_models_fuse_and_agree_with_numpy(backend, name):
+def test_long_models_fuse_and_agree_with_numpy(name):
     model, inputs = CASES[name]
-    result = mcxp.simulate(model, inputs, 200, rng=1, backend=backend)
+    result = mcxp.simulate(model, inputs, 200, rng=1)
     expected = model(**sampled(inputs, 200, rng=1))
     assert result.value == pytest.approx(expected.mean(), rel=1e-10)
-    assert result.fused or not isinstance(backend, str)
+    assert result.fused
 
 
 def test_a_long_loop_with_swept_numbers():

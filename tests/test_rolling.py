@@ -59,6 +59,15 @@ def like_inputs():
     return [total, values[7]]
 
 
+def mixed_inputs():
+    def searched(u):
+        return kernel.repeat([u], lambda j, y: [y * 3 + 0.1], 9, lambda y: y > 2)[1] + u
+
+    kinds = [lambda u: np.sqrt(u) * 2 + 1, lambda u: np.maximum(u * u, 0.3) / 7, searched]
+    u, order = draws(), np.random.default_rng(0).integers(3, size=200)
+    return [tnp.stack([kinds[kind](u * (k + 1) / 200) for k, kind in enumerate(order)])]
+
+
 def vectors_and_matrices():
     z, x = draws(200, 3), draws(3)
     for t in range(200):
@@ -86,7 +95,7 @@ def inside_a_loop():
 
 MODELS = [
     heston, stored_path, nested_loops, like_inputs, vectors_and_matrices, inner_loops_and_points,
-    inside_a_loop,
+    inside_a_loop, mixed_inputs,
 ]  # fmt: skip
 
 

@@ -17,6 +17,7 @@ from .base import Backend, Kernel, to_host
 
 T = TypeVar("T")
 
+_MANY_STEPS = 1000
 _WORK = 16  # operations in a launch with loops, for each value that it may hold
 
 
@@ -31,6 +32,8 @@ class ReplayKernel(Kernel):
         self.why_not_fused = why
         held = peak_elements(program.code) * program.pack * program.points  # for each row
         least = min(256, 2**23 // program.width, 2**25 // held)
+        if len(program.code.steps) > _MANY_STEPS:  # the calls would cost more than their work
+            least = max(least, min(4096, 2**23 // held))
         rows = 1 << max(budget // held, least, 1).bit_length() - 1
         if program.code.loops:  # padding makes as many passes as samples do
             rows = min(rows, 1 << max(int(_WORK * budget / program.cost), 16).bit_length() - 1)

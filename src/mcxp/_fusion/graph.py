@@ -255,11 +255,12 @@ def freeze(
         if node in place:
             stack.pop()
             continue
-        op, attr, size, args = node.op, node.attr, node.size, ()
+        op, attr, size = node.op, node.attr, node.size
+        args: tuple[int | None, ...] = ()
         if node in inputs:
             op, attr = "input", inputs[node]
         elif node.args:
-            if None in (args := tuple(map(place.get, node.args))):  # type: ignore[arg-type]
+            if None in (args := tuple(map(place.get, node.args))):
                 stack += [arg for arg in reversed(node.args) if arg not in place]
                 continue
         elif op in ("param", "table"):

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -54,7 +55,8 @@ class Buffer(NamedTuple):
     copies: int
 
 
-class Passes(NamedTuple):
+@dataclass(frozen=True)
+class Passes:
     """How a loop ends: after `count` passes or, with None, once its first `tests` values fail."""
 
     count: int | None

@@ -18,6 +18,7 @@ import numpy as np
 
 from .graph import I64, Code, DType, Host, Loop, Node, Program, cast, const, const_value, freeze
 from .in_place import in_place
+from .regroup import like_together
 from .repeats import Repeat, find_repeats, in_sequence, weights
 from .storage import concat, iota
 
@@ -48,7 +49,8 @@ def _stages(code: Code) -> list[tuple[Code, list[Recipe]]]:
     """Each round finds the loops that lie inside, or around, those of the round before."""
     stages: list[tuple[Code, list[Recipe]]] = []
     while len(stages) < _MAX_DEPTH and weights(code).sum() > _UNROLLED:
-        if not (repeats := find_repeats(code)):
+        code, repeats = _best_order(code)
+        if not repeats:
             break
         code, recipes = freeze(_Roller(code).outputs(repeats))
         if not code.well_nested:  # a pass held a value that is also used outside an outer loop
@@ -57,6 +59,13 @@ def _stages(code: Code) -> list[tuple[Code, list[Recipe]]]:
     if stages:
         stages.append(freeze(in_place(stages[-1][0])))
     return stages
+
+
+def _best_order(code: Code) -> tuple[Code, list[Repeat]]:
+    """`code` as it is or regrouped, whichever saves more, and its repeats."""
+    regrouped, each = like_together(code), weights(code)
+    found = [(x, find_repeats(x)) for x in ([code] if regrouped is code else [code, regrouped])]
+    return max(found, key=lambda pair: sum(each[repeat.steps[1:]].sum() for repeat in pair[1]))
 
 
 def _table(dtype: DType, recipe: Recipe) -> Node:
