@@ -132,7 +132,8 @@ def table(results):
 def method(sizes):
     return (
         f"Each rate is the median of {peers.REPEATS} whole calls by the wall clock, after one that "
-        f"compiles, at a size doubled until a call takes {sizes.seconds} s. Rates count points, "
+        f"compiles, at a size doubled until a call takes {sizes.seconds} s, or up to five times as "
+        "long where tracing would weigh in. Rates count points, "
         f"paths or draws. The bootstrap has {sizes.rows:,} rows, of which mcxp takes "
         f"{sizes.resamples:,} resamples. Array peers work in chunks of {sizes.chunk:,} values, "
         "with float32 for π and float64 elsewhere. Where there are peers, every estimate "

@@ -235,7 +235,7 @@ def contenders(group, sizes):
         yield EAGER, "RandomState", lambda: eager(xp, *methods, sizes)
 
 
-def rate(work, run, size, sizes):
+def rate(work, run, size, sizes, ours):
     """Samples or draws a second, at the first size that takes long enough."""
 
     def seconds():
@@ -247,7 +247,9 @@ def rate(work, run, size, sizes):
         return elapsed
 
     seconds()  # compiles
-    while seconds() < sizes.seconds and not (work == BOOTSTRAP and size >= sizes.resamples):
+    # At the first size, nearly all of mcxp's time is tracing, which must not decide its rate.
+    enough = min(max(8 * seconds() * ours, sizes.seconds), 5 * sizes.seconds)
+    while seconds() < enough and not (work == BOOTSTRAP and size >= sizes.resamples):
         size *= 2
     median = statistics.median(seconds() for _ in range(REPEATS))
     return size * (sizes.rows if work == BOOTSTRAP else 1) / median
@@ -266,7 +268,7 @@ def main(group, rehearse=None):
                 size = WORKS[work].sizes[0] if sizes is REAL else WORKS[work].checked_at
             result = {"work": work, "name": name, "variant": variant}
             try:
-                result["rate"] = rate(work, run, size, sizes)
+                result["rate"] = rate(work, run, size, sizes, name in (ON_CUPY, ON_JAX))
             except Exception as error:  # one peer's failure must not cost the others' figures
                 result["error"] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
             print(json.dumps(result), flush=True)

@@ -159,6 +159,15 @@ def test_jax_adds_a_job_alike_in_any_launch(jax_as_gpu):
     assert set(shapes) == {(2**11, 256), (2**14, 256)}
 
 
+def test_jax_waits_once_for_many_launches(jax_as_gpu, monkeypatch):
+    (device, shapes), waits = jax_as_gpu, []
+    fetch = device.fetch
+    monkeypatch.setattr(device, "fetch", lambda x: waits.append(len(shapes)) or fetch(x))
+    adder = device.load(Program.of([kernel.total(kernel.live(kernel.row(F64)))], 2**19))
+    adder.sums(np.full((6, 1), 2**18))
+    assert waits == [3]
+
+
 def test_jax_goes_on_with_smaller_launches(jax_as_gpu, monkeypatch):
     device, launch = jax_as_gpu[0], jax_as_gpu[0].launch
 

@@ -25,6 +25,7 @@ import mcxp
 from mcxp._backends import choose, cupy, to_host
 from mcxp._bootstrap.resamplers import indices
 from mcxp._fusion import F32, I64, U64, Program, kernel
+from mcxp._fusion.halting import Halted, halt_when
 from mcxp._fusion.ops import OPS
 from mcxp._random.philox import philox
 from mcxp._random.stream import Stream
@@ -193,6 +194,14 @@ def test_a_kernel_with_too_much_local_memory_is_replayed(host, monkeypatch):
     monkeypatch.setattr(cupy, "MAX_LOCAL_BYTES", 8)  # the sine takes a little
     model = lambda z: np.sin(z)
     assert_like_numpy(lambda b: mcxp.simulate(model, Z, 999, rng=1, backend=b), host, fused=False)
+
+
+def test_a_loop_with_no_end_can_be_stopped(device):
+    start = Stream(1, "u").uniform()
+    (last,), _ = kernel.repeat([start], lambda k, x: [x + 1], 2**60, until=lambda x: x < 0)
+    adder = device.load(Program.of([kernel.total(kernel.live(last))], 64, 2))
+    with halt_when(lambda: True), pytest.raises(Halted):
+        adder.sums(np.array([(64, 0, 0)]))
 
 
 def test_the_call_leaves_room_for_many_threads(host, launches):
