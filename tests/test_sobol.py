@@ -11,12 +11,14 @@ from support import U, Z, assert_near, assert_same_bits, european_call, sampled,
 
 import mcxp
 from mcxp._backends import choose, to_host
-from mcxp._fusion import F32, F64, kernel
+from mcxp._fusion import F32, F64
 from mcxp._model.drawing import Drawer
 from mcxp._model.jobs import Task
 from mcxp._random.samplers import Block, Sobol
 from mcxp._random.samplers.directions import MAX_DIMENSIONS, directions
 from mcxp._random.samplers.rotation import Rotation
+from mcxp._random.samplers.sobol import unscrambled
+from mcxp._random.stream import pack_for
 
 SOBOL = {"method": "sobol", "rng": 1}
 CALL = 100 * math.exp(0.05) * stats.norm.cdf(0.35) - 100 * stats.norm.cdf(0.15)
@@ -63,7 +65,7 @@ def half_width(result):
 @pytest.mark.parametrize("dtype", [F64, F32])
 def test_unscrambled_points_are_scipys(backend, dtype):
     size, n = 70, 512
-    words = stream(size, dtype).unscrambled(kernel.elements((size,)), size - 1)
+    words = unscrambled(0, (size,), pack_for(dtype))
     index = np.arange(n)
     found = forwards(drawn(words, 0, n, backend, dtype))[index ^ (index >> 1)]  # Gray's order
     np.testing.assert_array_equal(found, stats.qmc.Sobol(size, scramble=False).random(n))
@@ -72,7 +74,7 @@ def test_unscrambled_points_are_scipys(backend, dtype):
 def test_every_bit_of_the_index_has_scipys_direction_number():
     expected = stats.qmc.Sobol(MAX_DIMENSIONS, scramble=False, bits=32)._sv / 2**32
     np.testing.assert_array_equal(forwards(directions(MAX_DIMENSIONS)), expected)
-    words = stream(9).unscrambled(kernel.elements((9,)), 8)
+    words = unscrambled(0, (9,), 2)
     for bit in range(3, 32):
         first = drawn(words, 2**bit, 2**bit + 1)[0]
         np.testing.assert_array_equal(forwards(first), expected[:9, bit])

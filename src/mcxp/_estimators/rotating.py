@@ -12,8 +12,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._backends import to_host
+from .._backends import HOST, Backend, to_host
 from .._fusion import F32, I64, Array, DType, Host, kernel
+from .._model.continuity import continuous
 from .._model.drawing import Drawer
 from .._model.jobs import Task
 from .._random.samplers import Block, Sampler, Sobol
@@ -53,6 +54,8 @@ def best_rotations(
     candidates = [{}, bridges]
     if steepest := pilots.steepest():
         candidates.append(bridges | {b: bridges[b].towards(rows) for b, rows in steepest.items()})
+    elif all(continuous(call.prepared) or [False]):  # its gradients show all that it does
+        return {}, pilots.spent
     variances = [pilots.variance(rotations) for rotations in candidates]
     variances[0] /= _WORTH
     return candidates[int(np.argmin(variances))], pilots.spent
@@ -66,13 +69,18 @@ class _Pilots:
     budget: int
     spent: int = 0
 
+    @property
+    def backend(self) -> Backend:
+        """A device would compile a kernel for each pilot, but a called model may need its arrays."""
+        return HOST if self.call.prepared.graphs else self.call.options.placement.local
+
     def variance(self, rotations: Rotations) -> float:
         """The mean over all values of their error's variance, against independent draws'."""
         call, points = (
             self.call,
             _Unwatched(self.points.seed, self.points.first, rotations, copies=self.points.copies),
         )
-        here = Placement([call.options.placement.local], 1, None)
+        here = Placement([self.backend], 1, None)
         run = Run(call.prepared, points, call.moments(points), here)
         *_, tally = run.advance(run.empty, run.tasks(0, self.budget // 8 // points.copies))
         self.spent += self.budget // 8
@@ -111,7 +119,7 @@ class _Pilots:
         count, size = self.budget // 2, sum(block.size for block in self.vectors)
         if 8 * size > count:
             return np.zeros((1, 1, size))
-        dtype, backend = self.call.prepared.model.dtype, self.call.options.placement.local
+        dtype, backend = self.call.prepared.model.dtype, self.backend
         stream = self.points.stream(dtype)
         normals = [stream.named(b.name).with_shape(b.shape).normal() for b in self.vectors]
         drawer = Drawer(backend, normals, dtype)
@@ -126,7 +134,7 @@ class _Pilots:
 
     def _outputs(self, points: Sampler, count: int, sets: int) -> Host:
         """Some of the model's outputs (output, set, sample)."""
-        prepared, backend = self.call.prepared, self.call.options.placement.local
+        prepared, backend = self.call.prepared, self.backend
         watched = _spread(prepared.model.points).tolist()
         elements = [_spread(output.size) for output in prepared.outputs[:_MAX_WATCHED]]
         y = np.empty((len(watched), sum(map(len, elements)), sets, count))

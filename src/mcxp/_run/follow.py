@@ -137,6 +137,7 @@ def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
     """The state at the first new rung where the rule lets the run stop, or else at the end."""
     spoilt = None if np.isfinite(tally.sums[-1]).all() else tally
     tally = tally.until(tally.n - 1) if spoilt else tally
+    latest = None  # the summaries as they now stand, if the rule has just seen them
     checked, first = run.ladder.checked(), run.ladder.first_check
     if goal.rule and (rungs := places_of(checked[seen < checked], np.array(tally.counts))).size:
         looks = tally.at(rungs.tolist())
@@ -144,11 +145,13 @@ def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
         settled = np.all([goal.rule.settled(s).all(axis=(1, 2, 3)) for s in summaries], axis=0)
         if settled.any():
             return State(run, tally.until(looks.counts[settled.argmax()]), "settled")
+        latest = summaries if looks.counts == (tally.n,) else None
     if tally.n == goal.limit:
         return State(run, tally, "limit")
     expected: float = first if goal.rule else goal.limit
     if goal.rule and tally.n >= first:
-        expected = goal.rule.needed(run.summaries(tally, goal.rule.confidence_level), tally.n)
+        latest = latest or run.summaries(tally, goal.rule.confidence_level)
+        expected = goal.rule.needed(latest, tally.n)
     return State(run, tally, None, min(max(expected, tally.n + 1), goal.limit), spoilt)
 
 
@@ -157,5 +160,7 @@ def _horizon(state: State, goal: Goal) -> int:
     if goal.rule is None:
         return goal.limit
     n, ladder = state.tally.n, state.run.ladder
-    ahead = max(min(state.expected, 64 * n), n + 1, ladder.first_check)
+    # Over copies a forecast is rough, and no sums come back until all have gone as far.
+    ahead = min(state.expected, 64 * n) if ladder.copies == 1 else min(state.expected / 2, 16 * n)
+    ahead = max(ahead, n + 1, ladder.first_check)
     return min(ladder.rung_from(ahead), goal.limit)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import xor
 
 import numpy as np
@@ -63,6 +63,32 @@ def _combined(row: Array, first_row: Array, *numbers: Array) -> Array:
     return reduce(xor, terms[::-1])
 
 
+@lru_cache(maxsize=256)
+def _dimensions(first: int, shape: tuple[int, ...]) -> Array:
+    """Those of a block's elements. Past the table they repeat its last."""
+    dimension = kernel.literal(first, I64)
+    dimension = dimension + kernel.elements(shape) if shape else dimension
+    inside = first + math.prod(shape) <= MAX_DIMENSIONS
+    return dimension if inside else np.minimum(dimension, MAX_DIMENSIONS - 1)
+
+
+@lru_cache(maxsize=256)
+def unscrambled(first: int, shape: tuple[int, ...], pack: int) -> Array:
+    """A block's coordinates, backwards, for a row of `pack` samples."""
+    first_row, end = kernel.job(FIRST_ROW), first + math.prod(shape)
+    row = (first_row + kernel.row()).astype(_U32)
+    if end == 1:  # van der Corput's sequence is the index, backwards
+        start = (row * kernel.literal(pack, _U32)).reshape(shape)
+        return kernel.pack([start + kernel.literal(p, _U32) for p in range(pack)])
+    place = _dimensions(first, shape) * kernel.literal(BITS, I64)
+    table, within = kernel.table(directions(end)), pack.bit_length() - 1
+    numbers = [kernel.lookup(table, place, bit) for bit in range(BITS)]
+    samples = [_combined(row, first_row, *numbers[within:])]
+    for number in numbers[:within]:  # the bits of a sample's place in its row
+        samples += [x ^ number for x in samples]
+    return kernel.pack(samples)
+
+
 @Macro
 def _keys(low: Array, high: Array, dimension: Array) -> tuple[Array, Array]:
     """Two random words for a dimension, by SplitMix64 (Steele, Lea and Flood 2014)."""
@@ -107,37 +133,19 @@ class SobolStream(Stream):
         """The number of the scramble."""
         return kernel.job(REPLICATE)
 
-    def unscrambled(self, dimension: Array, last: int) -> Array:
-        """The row's coordinates, backwards, in dimensions up to `last`."""
-        pack, first_row = pack_for(self.dtype), kernel.job(FIRST_ROW)
-        row = (first_row + kernel.row()).astype(_U32)
-        if last == 0:  # van der Corput's sequence is the index, backwards
-            start = row * kernel.literal(pack, _U32)
-            return kernel.pack([start + kernel.literal(p, _U32) for p in range(pack)])
-        table, place = kernel.table(directions(last + 1)), dimension * kernel.literal(BITS, I64)
-        numbers = [kernel.lookup(table, place, bit) for bit in range(BITS)]
-        within = pack.bit_length() - 1
-        samples = [_combined(row, first_row, *numbers[within:])]
-        for number in numbers[:within]:  # the bits of a sample's place in its row
-            samples += [x ^ number for x in samples]
-        return kernel.pack(samples)
-
     def _digits(self, first: int) -> tuple[Array, Array]:
         """The scrambled coordinates, backwards, and a random word for the digits after them.
 
         Each 2**32 points of a copy are scrambled anew.
         """
-        dimension, last = kernel.literal(first, I64), first + math.prod(self.shape) - 1
-        if self.shape:
-            dimension = dimension + kernel.elements(self.shape)
-        if last >= MAX_DIMENSIONS:
-            dimension = np.minimum(dimension, MAX_DIMENSIONS - 1)
-        rows = kernel.literal(BITS - (pack_for(self.dtype).bit_length() - 1), U64)
+        pack = pack_for(self.dtype)
+        rows = kernel.literal(BITS - (pack.bit_length() - 1), U64)
         name = kernel.parameter("stream", stream_of("\0sobol"), U64)
         key = kernel.parameter("key", self.seed, U64)
         words = philox(kernel.job(FIRST_ROW).op("shr", rows), self.copy(), name, key)
-        keys = _keys(*words[:2], dimension.astype(U64))
-        return _scrambled(self.unscrambled(dimension, last), *keys), words[2].astype(_U32)
+        keys = _keys(*words[:2], _dimensions(first, self.shape).astype(U64))
+        digits = _scrambled(unscrambled(first, self.shape, pack), *keys)
+        return digits.op("apart"), words[2].astype(_U32)
 
     def _block(self, from_digits: Callable[[Array, Array], Array], kind: str) -> Array:
         if (first := self.sampler.first.get((self.name, self.shape))) is None:
