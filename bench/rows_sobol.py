@@ -15,11 +15,11 @@ import mcxp
 def to_tolerance(case, atol, peers=tuple(PEERS), parts=None):
     @cache
     def enough(size):
-        return qmc_quad(case, 1 / size, 1)[2] // 8
+        return sorted(qmc_quad(case, 1 / size, seed)[2] for seed in range(3))[1] // 8
 
     def peer(name):
-        if name == "qmc_quad":  # it has no stopping rule, so it is told the n that it needs
-            return lambda size: qmc_quad(case, 1 / size, 1, first=enough(size))[0]
+        if name == "qmc_quad":  # it has no stopping rule, so it is told the n that it usually needs
+            return lambda size: qmc_quad(case, np.inf, 1, first=enough(size))[0]
         return lambda size: PEERS[name](case, 1 / size, 1)[0]
 
     functions = {name: peer(name) for name in peers}

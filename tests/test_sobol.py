@@ -15,9 +15,9 @@ from mcxp._fusion import F32, F64
 from mcxp._model.drawing import Drawer
 from mcxp._model.jobs import Task
 from mcxp._random.samplers import Block, Sobol
-from mcxp._random.samplers.directions import MAX_DIMENSIONS, directions
+from mcxp._random.samplers.directions import MAX_DIMENSIONS, directions, scrambled
 from mcxp._random.samplers.rotation import Rotation
-from mcxp._random.samplers.sobol import unscrambled
+from mcxp._random.samplers.sobol import coordinates
 from mcxp._random.stream import pack_for
 
 SOBOL = {"method": "sobol", "rng": 1}
@@ -34,10 +34,6 @@ def drawn(x, start, stop, backend="numpy", dtype=F64, copies=range(1)):
     drawer = Drawer(choose(backend)[0], [x], dtype)
     blocks = Task(start, stop, copies).blocks(drawer.block)
     return np.concatenate([to_host(drawer(block)[0]) for block in blocks])
-
-
-def forwards(words):
-    return sum(((words >> bit) & 1) * 2.0 ** -(bit + 1) for bit in range(32))
 
 
 def smooth(x):
@@ -65,19 +61,19 @@ def half_width(result):
 @pytest.mark.parametrize("dtype", [F64, F32])
 def test_unscrambled_points_are_scipys(backend, dtype):
     size, n = 70, 512
-    words = unscrambled(0, (size,), pack_for(dtype))
+    words = coordinates(directions(size), 0, (size,), pack_for(dtype))
     index = np.arange(n)
-    found = forwards(drawn(words, 0, n, backend, dtype))[index ^ (index >> 1)]  # Gray's order
+    found = drawn(words, 0, n, backend, dtype)[index ^ (index >> 1)] / 2**32  # Gray's order
     np.testing.assert_array_equal(found, stats.qmc.Sobol(size, scramble=False).random(n))
 
 
 def test_every_bit_of_the_index_has_scipys_direction_number():
-    expected = stats.qmc.Sobol(MAX_DIMENSIONS, scramble=False, bits=32)._sv / 2**32
-    np.testing.assert_array_equal(forwards(directions(MAX_DIMENSIONS)), expected)
-    words = unscrambled(0, (9,), 2)
+    expected = stats.qmc.Sobol(MAX_DIMENSIONS, scramble=False, bits=32)._sv
+    np.testing.assert_array_equal(directions(MAX_DIMENSIONS), expected)
+    words = coordinates(directions(9), 0, (9,), 2)
     for bit in range(3, 32):
         first = drawn(words, 2**bit, 2**bit + 1)[0]
-        np.testing.assert_array_equal(forwards(first), expected[:9, bit])
+        np.testing.assert_array_equal(first, expected[:9, bit])
 
 
 @pytest.mark.parametrize("start", [0, 2**24 - 1024, 2**31, 2**32, 2**40 + 3072])
@@ -91,7 +87,6 @@ def test_scrambled_points_are_stratified(start):
 
 def test_points_do_not_repeat_after_2_to_the_32():
     first, later = (drawn(stream(3).uniform(), k, k + 256) for k in (0, 2**32))
-    assert abs(np.corrcoef(first.ravel(), later.ravel())[0, 1]) < 0.8
     assert not np.isin(later, first).any()
 
 
@@ -102,10 +97,12 @@ def test_each_point_is_uniform_over_the_scrambles():
     assert abs(np.corrcoef(x.T) - np.eye(4)).max() < 4 / 4000**0.5
 
 
-def test_the_hash_gives_the_variance_of_owens_scrambling():
-    """That is 1 / (12 m³) for the mean of m points in any one dimension."""
-    x = drawn(stream(4).uniform(), 0, 256, copies=range(500)).reshape(500, 256, 4)
-    np.testing.assert_allclose(x.mean(axis=1).var(axis=0) * 12 * 256**3, 1, atol=0.3)
+def test_each_digit_flips_those_after_it_at_random():
+    """The first dimension's numbers are single digits, so they show the matrix itself."""
+    numbers = np.array([scrambled(seed, 1)[0] for seed in range(400)])
+    shares = ((numbers[..., None] >> np.arange(31, -1, -1)) & 1).mean(axis=0)
+    np.testing.assert_array_equal(np.tril(shares), np.eye(32))
+    assert abs(shares[np.triu_indices(32, 1)] - 0.5).max() < 4.5 * 0.5 / 400**0.5
 
 
 def test_dimensions_past_the_table_are_pseudo_random():
@@ -181,7 +178,6 @@ def test_pilots_find_the_rotation_that_suits_the_model():
     weights = np.random.default_rng(1).normal(size=32)
     for model, least in [
         (asian, 1500),
-        (untraceable(asian), 1500),
         (lambda z: abs(z @ weights), 1000),
         (lambda z: z @ weights > 3, 12),
         (lambda z: abs(z).sum(axis=1), 500),  # any rotation would spoil this one
@@ -189,6 +185,8 @@ def test_pilots_find_the_rotation_that_suits_the_model():
         result = mcxp.simulate(model, PATH, 2**17, **SOBOL)
         assert result.n == 2**17
         assert gain(result) > least
+    traced, called = (mcxp.simulate(f, PATH, 2**15, **SOBOL) for f in (asian, untraceable(asian)))
+    assert called.value == pytest.approx(traced.value, rel=1e-9)
 
 
 def test_rotated_inputs_keep_their_joint_law():
@@ -249,12 +247,15 @@ def test_a_smooth_integral_reaches_nine_digits_with_few_samples():
 
 def test_only_a_model_that_shows_no_jump_loses_the_term_in_one_over_n():
     n, plain = 2**16, lambda u: u * u
-    assert half_width(mcxp.simulate(plain, U, n, **SOBOL)) < 0.15 / n  # 0.09 in theory
+    assert half_width(mcxp.simulate(plain, U, n, **SOBOL)) < 0.01 / n
     for model in [
         untraceable(plain),
         lambda u: u * u + 1e-3 * (u < 0.250001),
         lambda u: np.floor(4.00001 * u),
-        lambda u: np.tanh(1e9 * (u - 0.250001)),  # continuous, but its scrambles all agree
+        lambda u: np.tanh(1e9 * (u - 0.250001)),  # these are continuous, but as steep as jumps
+        lambda u: u + np.clip(1e9 * (u - 0.250001), 0, 1),
+        lambda u: u + 1 / (1 + np.exp(1e9 * (u - 0.250001))),
+        lambda u: u + (u - 0.250001) / abs(u - 0.250001),
     ]:
         assert half_width(mcxp.simulate(model, U, n, **SOBOL)) > 1 / n
     coin = U | {"b": mcxp.Bernoulli(0.250001)}

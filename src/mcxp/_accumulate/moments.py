@@ -44,7 +44,7 @@ class Moments:
     omit: bool
     factor: float = 1.0  # by which every estimate is multiplied
     continuous: tuple[bool, ...] = ()  # for each result, whether it is known to have no jumps
-    rounding: float = 2.0**-52  # the relative error that all draws may share
+    rounding: float = 2.0**-48  # the relative error that all draws may share
     layout, stretch = "moments", 1
 
     @classmethod

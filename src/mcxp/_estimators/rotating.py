@@ -71,7 +71,7 @@ class _Pilots:
 
     @property
     def backend(self) -> Backend:
-        """A device would compile a kernel for each pilot, but a called model may need its arrays."""
+        """A device would compile a kernel for each pilot, but a called model needs its arrays."""
         return HOST if self.call.prepared.graphs else self.call.options.placement.local
 
     def variance(self, rotations: Rotations) -> float:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from .. import _checks as check
 from .._accumulate.base import Accumulator
 from .._accumulate.moments import Moments, width_for
 from .._accumulate.weighted import WeightedMoments
+from .._fusion import F32
 from .._messages import Message, arg, say
 from .._model.continuity import continuous
 from .._model.identity import Source
@@ -80,7 +79,7 @@ class Call:
         """The accumulator for the outputs' means on a sampler's points."""
         prepared = self.prepared
         sums = Moments.around(prepared.outputs, prepared.typical, self.options.omit, self.factor)
-        sums = replace(sums, rounding=float(np.finfo(prepared.model.dtype).eps))
+        sums = replace(sums, rounding=2.0**-23) if prepared.model.dtype == F32 else sums
         if sampler.stream(prepared.model.dtype).weight() is not None:
             return WeightedMoments.like(sums, sampler.centre, sampler.heaviest)
         return replace(sums, continuous=continuous(prepared)) if sampler.copies > 1 else sums

@@ -1,25 +1,35 @@
-"""Which outputs a model's graph shows to be continuous in the points that a sampler places."""
+"""Which outputs a model's graph shows to have no jumps, in the points that a sampler places.
+
+A continuous function that can be as steep as a jump counts as one: tanh(kx), a ramp between two
+kinks, 1 / (1 + exp(kx)) or x / |x|.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._fusion import Code, Traced, freeze
+from .._fusion import Code, Step, Traced, freeze
 from .._random.samplers.blocks import Block, Symbols
 from .prepared import Prepared
 
-#: Operations without jumps. A pole shows in the samples, as a heavy tail.
-_CONTINUOUS = {
+#: A pole shows in the samples, as a heavy tail.
+_GENTLE = {
     "add", "subtract", "multiply", "divide", "negative", "positive", "conjugate", "square",
-    "reciprocal", "absolute", "fabs", "sqrt", "maximum", "minimum", "fmax", "fmin", "at_least",
-    "at_most", "deg2rad", "rad2deg", "where", "muladd", "fma", "exp", "expm1", "exp2", "log",
-    "log1p", "log2", "log10", "log_positive", "logaddexp", "power", "float_power", "cbrt", "hypot",
-    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh",
-    "arctanh", "erf", "erfc", "gammaln", "lgamma", "ndtr", "ndtri", "ndtri_inside", "expit",
-    "logit", "xlogy", "cast", "gather", "concat", "scan", "reduce", "matmul", "pack",
+    "reciprocal", "deg2rad", "rad2deg", "where", "muladd", "fma", "log", "log1p", "log2", "log10",
+    "log_positive", "power", "float_power", "sin", "cos", "tan", "arcsin", "arccos", "arcsinh",
+    "arccosh", "arctanh", "gammaln", "lgamma", "ndtri", "ndtri_inside", "logit", "xlogy", "cast",
+    "gather", "concat", "scan", "reduce", "matmul", "pack", "apart",
 }  # fmt: skip
-_FIXED, _SMOOTH, _ROUGH = range(3)
+_KINKS = {"absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "at_least", "at_most"}
+_NO_DIVISORS = {"exp", "expm1", "exp2", "sinh", "cosh", "sqrt", "cbrt", "hypot", *_KINKS}
+
+
+class _Shape(NamedTuple):
+    """What is known of a value that varies with the points, and has no jump."""
+
+    kinks: frozenset[int] = frozenset()
+    divides: bool = True  # whether a quotient by it has no jump either
 
 
 def continuous(prepared: Prepared) -> tuple[bool, ...]:
@@ -37,15 +47,26 @@ def continuous(prepared: Prepared) -> tuple[bool, ...]:
 
 
 def _outputs(code: Code, smooth: Container[Any]) -> list[bool]:
-    """Which outputs are continuous, if the `smooth` inputs are. Whatever is not a float jumps."""
-    kinds: list[int] = []
-    for step in code.steps:
-        kind = max((kinds[i] for i in step.args), default=_FIXED)
+    """Which outputs have no jumps, if the `smooth` inputs have none."""
+    shapes: dict[int, _Shape | None] = {}  # None for a value that may jump; constants have no entry
+    for k, step in enumerate(code.steps):
         if step.op == "input":
-            kind = _SMOOTH if step.attr in smooth else _ROUGH
-        elif not step.args:
-            kind = _FIXED if step.op in ("const", "param", "table", "iota") else _ROUGH
-        elif kind == _SMOOTH and (step.op not in _CONTINUOUS or step.dtype.kind != "f"):
-            kind = _ROUGH
-        kinds.append(kind)
-    return [kinds[k] != _ROUGH for k in code.outputs]
+            shapes[k] = _Shape() if step.attr in smooth else None
+        elif not step.args and step.op not in ("const", "param", "table", "iota"):
+            shapes[k] = None
+        elif any(i in shapes for i in step.args):
+            shapes[k] = _shape(k, step, [shapes.get(i, _Shape()) for i in step.args])
+    return [shapes.get(k, _Shape()) is not None for k in code.outputs]
+
+
+def _shape(k: int, step: Step, operands: list[_Shape | None]) -> _Shape | None:
+    known = [x for x in operands if x is not None]
+    if len(known) < len(operands) or step.dtype.kind != "f":
+        return None
+    if step.op not in _GENTLE and step.op not in _NO_DIVISORS:
+        return None
+    if step.op in ("divide", "reciprocal") and not known[-1].divides:
+        return None
+    kinks = frozenset([k] * (step.op in _KINKS)).union(*(x.kinks for x in known))
+    divides = step.op not in _NO_DIVISORS and all(x.divides for x in known)
+    return _Shape(kinks, divides) if len(kinks) < 2 else None

@@ -48,9 +48,10 @@ def over_copies(
     if np.any(continuous):
         jump = np.where(continuous, _within_a_cell(pooled, error, jump, copies), jump)
     t = _student(confidence_level, copies - 1)
-    half = _WIDENING * (t * error - math.log1p(-confidence_level) * jump / n)
     floor = rounding * (abs(pooled.value) + spread)
-    half += floor
+    half = _WIDENING * (t * error - math.log1p(-confidence_level) * jump / n) + floor
+    # Copies that agree do not make the error zero: one sample on the other side would be this much.
+    error = np.where(spread > 0, np.hypot(error, jump / n + floor / 2), 0.0)
     low, high = pooled.value - half, pooled.value + half
     low, high = (np.where(pooled.exact, np.clip(x, 0, 1), x) for x in (low, high))
     low, high = np.where(spread > 0, low, pooled.low), np.where(spread > 0, high, pooled.high)
@@ -65,14 +66,12 @@ def _within_a_cell(pooled: Summary, error: Host, jump: Host, copies: int) -> Hos
     """How far a continuous output moves within one cell, as the copies' totals show.
 
     The allowance grows with the tail, whose last cell is skewed; it was fitted to the coverage on
-    lognormal and Pareto outputs. By Poincaré's inequality, the total of a smooth output over m
-    points has an sd of 0.9 · sd / √m or more. Copies that agree much better than that have passed
-    something as steep as a jump.
+    lognormal and Pareto outputs.
     """
     of_total = error * pooled.n / math.sqrt(copies)
-    smooth = of_total > 0.4 * pooled.sd / np.sqrt(pooled.n / copies)
-    allowance = np.maximum(np.log2(jump / pooled.sd) ** 2 - 4, 0) / 13
-    return np.where(smooth, np.minimum(jump, allowance * of_total), jump)
+    tail = np.log2(jump / pooled.sd)
+    allowance = np.maximum(tail - 2, 0) * tail**2 / 28
+    return np.minimum(jump, allowance * of_total)
 
 
 @lru_cache(maxsize=64)

@@ -2,23 +2,46 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import numpy as np
 
-from ..._fusion import Host
+from ..._fusion import U64, Host
+from ..philox import philox
+from ..stream import stream_of
 
 BITS, MAX_DIMENSIONS = 32, 21201
 
 
 def directions(dimensions: int) -> Host:
-    """uint32 (dimension, bit), for at least `dimensions` if the table has them.
+    """Binary fractions as uint32 (dimension, bit).
 
-    A point's coordinate is the XOR of the numbers for the bits that are set in its index. Each is
-    a binary fraction written backwards: its lowest bit is worth a half.
+    A point's coordinate is the XOR of the numbers for the bits that are set in its index.
     """
-    return _directions(64 if dimensions <= 64 else 1024 if dimensions <= 1024 else MAX_DIMENSIONS)
+    tier = 64 if dimensions <= 64 else 1024 if dimensions <= 1024 else MAX_DIMENSIONS
+    return _directions(tier)[:dimensions]
+
+
+def scrambled(seed: int, dimensions: int) -> Host:
+    """The same, where each digit also flips a random choice of those after it.
+
+    That is Matoušek's linear scrambling, which keeps the points as even as they were.
+    """
+    return _scrambled(seed, min(max(1 << (dimensions - 1).bit_length(), 16), MAX_DIMENSIONS))
+
+
+@lru_cache(maxsize=8)
+def _scrambled(seed: int, dimensions: int) -> Host:
+    counter, name, key = (np.array([x], U64) for x in (0, stream_of("\0matrices"), seed))
+    words = philox(np.arange(dimensions * BITS // 4, dtype=U64), counter, name, key)
+    random = np.stack(words, axis=1).astype(np.uint32).reshape(dimensions, BITS)
+    numbers, result = directions(dimensions), np.zeros_like(random)
+    for place in range(BITS):
+        flipped = (random[:, place, None] | 2**31) >> (BITS - 1 - place)
+        result ^= ((numbers >> place) & 1) * flipped
+    result.flags.writeable = False
+    return result
 
 
 @cache
@@ -35,9 +58,6 @@ def _directions(dimensions: int) -> Host:
             coefficient = (j <= degree) & (polynomial >> np.maximum(degree - j, 0))
             new ^= coefficient * (m[:, k - j] << j)
         m[:, k] = np.where((degree > 0) & (k >= degree), new, m[:, k])
-    backwards, places = np.zeros_like(m), np.arange(BITS)
-    for bit in range(BITS):  # the number for bit k is m / 2**(k + 1)
-        backwards |= ((m >> bit) & 1) << np.maximum(places - bit, 0)
-    result = backwards.astype(np.uint32)
+    result = (m << np.arange(BITS)[::-1]).astype(np.uint32)  # bit k has m / 2**(k + 1)
     result.flags.writeable = False
     return result

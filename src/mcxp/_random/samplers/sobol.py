@@ -1,8 +1,11 @@
-"""Sobol's points with nested uniform scrambling, each worked out from its index.
+"""Scrambled Sobol points, each worked out from its index.
 
-Owen's scrambling flips each binary digit at random, depending on the digits before it. With the
-digits written backwards, additions and multiplications do just that, since their carries only move
-up (Laine and Karras 2011; Burley, "Practical hash-based Owen scrambling", 2020).
+The seed scrambles the direction numbers, and each copy then flips every binary digit at random: a
+digital shift. That makes each point uniform and the copies independent, whatever the numbers are.
+Over all seeds the variance is that of Owen's nested scrambling (Matoušek 1998). For a smooth
+function most of it comes from rare seeds, so the usual run converges much faster (Pan and Owen,
+"Super-polynomial accuracy of multidimensional randomized nets using the median-of-means", 2024).
+That is why the copies share their numbers: one bad set among 32 would hold them all back.
 """
 
 from __future__ import annotations
@@ -15,12 +18,12 @@ from operator import xor
 
 import numpy as np
 
-from ..._fusion import F32, F64, I64, U64, Array, DType, Macro, kernel
+from ..._fusion import F32, F64, I64, U64, Array, DType, Host, Macro, kernel
 from ..philox import philox
 from ..stream import FIRST_ROW, REPLICATE, Stream, pack_for, stream_of
 from .base import Sampler
 from .blocks import Block
-from .directions import BITS, MAX_DIMENSIONS, directions
+from .directions import BITS, MAX_DIMENSIONS, scrambled
 from .rotation import Rotation
 
 COPIES = 32
@@ -72,46 +75,48 @@ def _dimensions(first: int, shape: tuple[int, ...]) -> Array:
     return dimension if inside else np.minimum(dimension, MAX_DIMENSIONS - 1)
 
 
-@lru_cache(maxsize=256)
-def unscrambled(first: int, shape: tuple[int, ...], pack: int) -> Array:
-    """A block's coordinates, backwards, for a row of `pack` samples."""
-    first_row, end = kernel.job(FIRST_ROW), first + math.prod(shape)
-    row = (first_row + kernel.row()).astype(_U32)
-    if end == 1:  # van der Corput's sequence is the index, backwards
-        start = (row * kernel.literal(pack, _U32)).reshape(shape)
-        return kernel.pack([start + kernel.literal(p, _U32) for p in range(pack)])
+def coordinates(table: Host, first: int, shape: tuple[int, ...], pack: int) -> Array:
+    """A block's first 32 binary digits for a row of `pack` samples, by a `table` of directions."""
+    first_row, source = kernel.job(FIRST_ROW), kernel.table(table)
     place = _dimensions(first, shape) * kernel.literal(BITS, I64)
-    table, within = kernel.table(directions(end)), pack.bit_length() - 1
-    numbers = [kernel.lookup(table, place, bit) for bit in range(BITS)]
-    samples = [_combined(row, first_row, *numbers[within:])]
+    numbers = [kernel.lookup(source, place, bit) for bit in range(BITS)]
+    within = pack.bit_length() - 1
+    samples = [_combined(first_row + kernel.row(), first_row, *numbers[within:])]
     for number in numbers[:within]:  # the bits of a sample's place in its row
         samples += [x ^ number for x in samples]
     return kernel.pack(samples)
 
 
+@lru_cache(maxsize=64)
+def _coordinates(seed: int, first: int, shape: tuple[int, ...], pack: int) -> Array:
+    """Traced once for the several kernels of a run."""
+    end = min(first + math.prod(shape), MAX_DIMENSIONS)
+    return coordinates(scrambled(seed, end), first, shape, pack)
+
+
 @Macro
-def _keys(low: Array, high: Array, dimension: Array) -> tuple[Array, Array]:
-    """Two random words for a dimension, by SplitMix64 (Steele, Lea and Flood 2014)."""
+def _shift(low: Array, high: Array, dimension: Array) -> Array:
+    """64 random bits for a dimension, by SplitMix64 (Steele, Lea and Flood 2014)."""
     x = (low | (high << 32)) + dimension * 0x9E37_79B9_7F4A_7C15
     x = (x ^ (x >> 30)) * 0xBF58_476D_1CE4_E5B9
     x = (x ^ (x >> 27)) * 0x94D0_49BB_1331_11EB
-    x = x ^ (x >> 31)
-    return x.astype(_U32), (x >> 32).astype(_U32) | 1
+    return x ^ (x >> 31)
 
 
 @Macro
-def _scrambled(x: Array, added: Array, odd: Array) -> Array:
-    """With the constants of Vegdahl's "Building a better LK hash" (2021)."""
-    x = ((x ^ (x * 0x3D20_ADEA)) + added) * odd
-    x = x ^ (x * 0x0552_6C56)
-    return x ^ (x * 0x53A2_2864)
+def _word(digits: Array, shift: Array) -> Array:
+    return digits ^ (shift >> 32).astype(_U32)
 
 
 @Macro
-def _uniform64(digits: Array, fill: Array) -> Array:
-    """Past the 32 digits, 20 more are a random function of them."""
-    bits = (digits.op("reverse_bits").astype(U64) << 20) | ((digits ^ fill) >> 12).astype(U64)
-    return bits.op("unit", dtype=F64)
+def _uniform64(digits: Array, shift: Array) -> Array:
+    """The last 20 digits serve again, so that the points' errors cancel past the 32nd too."""
+    wide = digits.astype(U64)
+    return (((wide << 20) | (wide & 0xF_FFFF)) ^ (shift >> 12)).op("unit", dtype=F64)
+
+
+def _normal64(digits: Array, shift: Array) -> Array:
+    return _uniform64(digits.op("apart"), shift).op("ndtri_inside")
 
 
 @Macro
@@ -130,22 +135,18 @@ class SobolStream(Stream):
     sampler: Sobol = field(kw_only=True)
 
     def copy(self) -> Array:
-        """The number of the scramble."""
+        """The number of the copy."""
         return kernel.job(REPLICATE)
 
     def _digits(self, first: int) -> tuple[Array, Array]:
-        """The scrambled coordinates, backwards, and a random word for the digits after them.
-
-        Each 2**32 points of a copy are scrambled anew.
-        """
+        """The row's coordinates, and their shift. Each 2**32 points of a copy have a new one."""
         pack = pack_for(self.dtype)
         rows = kernel.literal(BITS - (pack.bit_length() - 1), U64)
         name = kernel.parameter("stream", stream_of("\0sobol"), U64)
         key = kernel.parameter("key", self.seed, U64)
         words = philox(kernel.job(FIRST_ROW).op("shr", rows), self.copy(), name, key)
-        keys = _keys(*words[:2], _dimensions(first, self.shape).astype(U64))
-        digits = _scrambled(unscrambled(first, self.shape, pack), *keys)
-        return digits.op("apart"), words[2].astype(_U32)
+        shift = _shift(*words[:2], _dimensions(first, self.shape).astype(U64))
+        return _coordinates(self.seed, first, self.shape, pack), shift
 
     def _block(self, from_digits: Callable[[Array, Array], Array], kind: str) -> Array:
         if (first := self.sampler.first.get((self.name, self.shape))) is None:
@@ -158,7 +159,7 @@ class SobolStream(Stream):
 
     def word(self) -> Array:
         """The first 32 binary digits of a scalar block that has a dimension."""
-        return self._digits(self.sampler.first[self.name, self.shape])[0].op("reverse_bits")
+        return _word(*self._digits(self.sampler.first[self.name, self.shape]))
 
     def precise_uniform(self) -> Array:
         return self._block(_uniform64, "precise_uniform")
@@ -166,14 +167,12 @@ class SobolStream(Stream):
     def uniform(self) -> Array:
         if self.dtype == F64:
             return self.precise_uniform()
-        return self._block(
-            lambda digits, _: self.uniforms([digits.op("reverse_bits")])[0], "uniform"
-        )
+        return self._block(lambda *parts: self.uniforms([_word(*parts)])[0], "uniform")
 
     def unrotated(self) -> Array:
         if self.dtype == F64:
-            return self.precise_uniform().op("ndtri_inside")
-        return self._block(lambda digits, _: _normal32(digits.op("reverse_bits")), "normal")
+            return self._block(_normal64, "normal")
+        return self._block(lambda *parts: _normal32(_word(*parts)), "normal")
 
     def normal(self) -> Array:
         rotation = self.sampler.rotations.get(Block(self.name, self.shape, normal=True))
