@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,7 @@ def answer(call: Call, points: Sampler, question: Question, goal: Goal) -> State
 
     if question.statistic is None:
         return call.follow(call.run(points, extended(call.moments(points))), goal)
+    call = replace(call, source=call.source and call.source.beside(question.statistic.function))
     return in_stages(call, points, question.statistic.sums(call, points, weighted), goal, extended)
 
 

@@ -36,6 +36,7 @@ class TracedStatistic:
 
     streamed: Streamed
     columns: tuple[int, ...]
+    function: Any = None  # the user's
     trusts_constants: bool = False
 
     @classmethod
@@ -47,7 +48,7 @@ class TracedStatistic:
         if paired:
             statistic = Statistic(partial(_difference, statistic), None, vectorized=False)
             columns += tuple(k + len(outputs) for k in columns)
-        return cls(trace_over(statistic, [prepared.outputs[k] for k in columns]), columns)
+        return cls(trace_over(statistic, [prepared.outputs[k] for k in columns]), columns, function)
 
     def tails(self) -> list[tuple[Callable[[list[Host]], Host], float]]:
         def values(leaf: Stream, outputs: list[Host]) -> Host:

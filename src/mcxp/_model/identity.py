@@ -89,6 +89,11 @@ class Source(NamedTuple):
         )
         return cls(entries, tuple(hashes))
 
+    def beside(self, statistic: Any) -> Source:
+        """With a function of the model's outputs."""
+        own = {f"{_IN_INPUT} statistic{path}": x for path, x in _entries(statistic, ()).items()}
+        return self._replace(entries=self.entries | own)
+
     def steady(self, later: Source) -> Source:
         """Without what calls of the model have changed by `later`, such as counters and logs."""
         changed = tuple(
