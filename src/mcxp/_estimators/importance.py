@@ -15,7 +15,7 @@ Only later draws enter the estimate, so a poor q costs time and leaves no bias.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ from .._random.samplers import Independent, Sampler
 from .._random.samplers.base import NotFound
 from .._random.samplers.mixture import SLOTS, Mixture, Steered
 from .._sizes import power_of_two
+from .._statistic.formula import inputs_of
+from .._statistic.streamed import Graph
 from .question import Question
 from .running import Call
 from .training.aims import Aims, surprises
@@ -76,11 +78,10 @@ def surveyed(call: Call, question: Question, budget: Budget) -> Survey | None:
     """Step 1. None means that there is nothing to steer, or no budget for it."""
     prepared, count, tails = call.prepared, _count(budget), question.tails
 
-    def with_tails(outputs: Sequence[Host]) -> list[Host]:
-        return [*outputs, *(values(outputs) for values, _ in tails)]
-
-    seed = derived_seed(call.options.seed, "importance")
-    pilot = Pilot(prepared, seed, budget, derive=with_tails if tails else None)
+    summands = _summands(question)
+    further = [*summands, *(values for values, _ in tails)]
+    derive = (lambda outputs: [*outputs, *(f(outputs) for f in further)]) if further else None
+    pilot = Pilot(prepared, derived_seed(call.options.seed, "importance"), budget, derive=derive)
     if not pilot.size or budget.left < 32 * count:
         return None
     z = pilot.noise.normal(pilot.size, 2 * count)
@@ -89,20 +90,37 @@ def surveyed(call: Call, question: Question, budget: Budget) -> Survey | None:
     own, usual = arrays < len(prepared.outputs), middle(plain, 1)
     centre = middle(ordinary(prepared), 0)
     centre[points[own], elements[own]] = usual[own]
-    rows = np.array(
-        [k for k in np.flatnonzero(own) if not prepared.outputs[arrays[k]].constant], int
-    )
+    varies = np.array([not o.constant for o in prepared.outputs] + [True] * len(summands))
+    rows = np.flatnonzero(np.append(varies, np.zeros(len(tails), bool))[arrays])
     means = Aims.outside(rows, usual[rows], usual[rows])
     common = means.common(plain)
     aims = means.only(~common)
-    numbers = common & ~np.array([prepared.outputs[k].binary for k in arrays[rows]], bool)
+    numbers = common & ((plain[rows] != 0) & (plain[rows] != 1)).any(axis=1)
     if numbers.any():
         wide = tried(pilot, _SURVEY_SCALE * pilot.noise.normal(pilot.size, 2 * count), NEAR)
         aims = aims.joined(surprises(means.only(numbers), plain, wide, _SURVEY_SCALE))
-    further = np.flatnonzero(~own)
-    for row in further[spread_out(len(further), 2 * _MOST_CLIMBS)]:
-        aims = aims.joined(_tail(pilot, row, tails[arrays[row] - len(prepared.outputs)][1], count))
+    quantiles = np.flatnonzero(arrays >= len(varies))
+    for row in quantiles[spread_out(len(quantiles), 2 * _MOST_CLIMBS)]:
+        aims = aims.joined(_tail(pilot, row, tails[arrays[row] - len(varies)][1], count))
     return Survey(pilot, aims, bool(common.any() or tails), centre, z, plain)
+
+
+def _summands(question: Question) -> list[Callable[[list[Host]], Host]]:
+    """What a statistic adds up, such as ``y > 5``, as functions of the outputs."""
+    if (statistic := question.statistic) is None:
+        return []
+
+    def summand(graph: Graph, outputs: list[Host]) -> Host:
+        return graph.on_host({("column", k): outputs[c] for k, c in enumerate(statistic.columns)})[
+            0
+        ]
+
+    return [
+        partial(summand, leaf.summand)
+        for leaf in statistic.streamed.leaves
+        if leaf.q is None and not (leaf.constant or leaf.thresholds)
+        if not inputs_of(leaf.summand.code, "centre")
+    ]
 
 
 def _tail(pilot: Pilot, row: int, level: float, count: int) -> Aims:
@@ -126,7 +144,8 @@ def steered(call: Call, survey: Survey | None) -> Sampler:
     if particles is None:
         return Independent(seed, method="importance", not_found=_not_found(call, survey))
     plain = _SHARED if survey.others else _PLAIN
-    guard = centred(pilot.size, 1.0, max(scale, 1.5))._replace(shares=np.array([plain, _WIDE]))
+    guard = centred(pilot.size, 1.0, max(scale, 1.5))
+    guard = guard._replace(shares=np.array([plain, _WIDE]), cuts=pilot.cuts())
     mixture, particles = _refined(pilot, aims, particles, guard, reach_at(scale))
     if _runs_off(pilot, aims, particles):
         return Independent(seed, method="importance")

@@ -21,8 +21,9 @@ _HEAVIEST = 200.0  # a largest weight counts as much as a second moment this man
 def log_ratios(mixture: Mixture, z: Host) -> Host:
     """(component, point): the logarithm of its share times its density over φ."""
     constant, linear, square = mixture.coefficients()
-    logs = linear @ z + constant[:, None]
-    return logs + square @ (z * z) if square.any() else logs
+    x = mixture.features(z.T).T
+    logs = linear @ x + constant[:, None]
+    return logs + square @ (x * x) if square.any() else logs
 
 
 def _shared(logs: Host) -> tuple[Host, Host]:
@@ -64,7 +65,8 @@ class _Fitter:
         self.squared, self.lengths = self.z * self.z, squares(self.z)
         self.weights = np.broadcast_to(particles.weights, self.lengths.shape)
         self.target = log_density(particles.logs, particles.masses) + np.log(self.weights)
-        self.guard = log_ratio(guard, self.z)
+        self.guard, self.cuts = log_ratio(guard, self.z), guard.cuts
+        self.cut = np.zeros(len(self.z), bool) if self.cuts is None else ~np.isnan(self.cuts)
 
     def judged(self, mixture: Mixture) -> _Fit:
         ratio, parts = _shared(log_ratios(mixture, self.z))
@@ -82,6 +84,10 @@ class _Fitter:
         counts = parts.sum(axis=1, keepdims=True)
         means = parts @ self.z.T / counts
         variances = np.maximum(parts @ self.squared.T / counts - means**2, 0)
+        if self.cuts is not None:
+            cuts = self.cuts[self.cut]
+            below = parts @ (cuts > self.z[self.cut].T) / counts
+            means[:, self.cut], variances[:, self.cut] = _shifts(cuts, below, counts / _KIN), 1
         shares = (parts @ self.weights) ** 0.8  # a little more for the small ones
         return shares / shares.sum(), counts, means, variances
 
@@ -93,18 +99,17 @@ class _Fitter:
         shares, counts, means, variances = self.clusters(parts)
         independent = np.maximum(counts / _KIN, 1)
         noise = np.maximum(variances, 1 / counts) / independent
-        clear = means**2 > 16 * noise
+        clear = (means**2 > 16 * noise) | self.cut
         # The others are shrunk together, as by James and Stein.
         faint = np.where(clear, 0, means**2).sum(axis=1, keepdims=True)
         expected = np.where(clear, 0, noise).sum(axis=1, keepdims=True)
         kept = np.where(faint > 2 * expected, 1 - expected / np.maximum(faint, 1e-300), 0)
         shrunk = np.where(clear, means, kept * means)
-        variances = variances + (means - shrunk) ** 2 * clear
-        wide = variances > 1 + 5 * np.sqrt(2 / independent)
+        wide = (variances > 1 + 5 * np.sqrt(2 / independent)) | self.cut
         others = np.maximum((~wide).sum(axis=1, keepdims=True), 1)
         pooled = np.where(wide, 0, variances).sum(axis=1, keepdims=True) / others
         pooled = np.where(pooled > 1 + 3 * np.sqrt(2 / independent / others), pooled, 1)
-        return Mixture(shares, shrunk, np.sqrt(np.where(wide, variances, pooled)))
+        return Mixture(shares, shrunk, np.sqrt(np.where(wide, variances, pooled)), self.cuts)
 
     def grown(self, fit: _Fit, count: int) -> Mixture:
         """With new components at the particles that weigh most."""
@@ -137,6 +142,25 @@ class _Fitter:
         scales = np.where((scales < 0.9) & (counts > 8 * _KIN), np.maximum(scales, 1e-12), 1)
         twins = Mixture(shares, means, scales)
         return fit.mixture.blended(twins, 0.6)
+
+
+def _shifts(cuts: Host, below: Host, counts: Host) -> Host:
+    """The means that put about the shares `below` (cluster, coordinate) under the `cuts`.
+
+    The shares are shrunk towards those of one common factor on all odds.
+    """
+    from scipy.special import ndtr, ndtri
+
+    odds, factor = ndtr(cuts) / ndtr(-cuts), np.ones_like(counts)
+    wanted = np.clip(below.mean(axis=1, keepdims=True), 1e-3, 1 - 1e-3)
+    for _ in range(8):
+        found = (common := 1 / (1 + 1 / (factor * odds))).mean(axis=1, keepdims=True)
+        factor = factor * wanted / (1 - wanted) * (1 - found) / found
+    noise = (np.maximum(common * (1 - common), below * (1 - below)) + 1 / counts) / counts
+    excess = ((below - common) ** 2 / noise).mean(axis=1, keepdims=True)
+    kept = np.where((below - common) ** 2 > 16 * noise, 1, np.maximum(1 - 1.5 / excess, 0))
+    least = np.minimum(ndtr(-abs(cuts)), 0.03)  # no side gets much less than it had
+    return cuts - ndtri(np.clip(common + kept * (below - common), least, 1 - least))
 
 
 def fitted(particles: Particles, guard: Mixture) -> Mixture:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -18,6 +18,7 @@ from ..._model.drawing import Drawer
 from ..._model.jobs import Task
 from ..._model.model import Model
 from ..._model.prepared import Prepared
+from ..._random.distributions import Bernoulli
 from ..._random.samplers.blocks import Block, blocks_of
 from ..._random.samplers.placed import Given
 from ..._random.stream import Stream
@@ -158,7 +159,7 @@ class Pilot:
         seed: int,
         budget: Budget,
         normals: bool = True,
-        derive: Callable[[Sequence[Host]], Sequence[Host]] | None = None,
+        derive: Callable[[list[Host]], list[Host]] | None = None,
     ) -> None:
         (self.prepared, self.points), self.budget, self.derive = _thinned(prepared), budget, derive
         self.blocks = _blocks(self.prepared.model)
@@ -174,6 +175,18 @@ class Pilot:
         elements = np.tile(chosen, len(self.points))
         arrays = np.searchsorted(np.cumsum(self.sizes), elements, "right")
         return np.repeat(self.points, len(chosen)), arrays, elements
+
+    def cuts(self) -> Host | None:
+        """The normal below which each Bernoulli coordinate gives 1, and NaN for other ones."""
+        from scipy.special import ndtri
+
+        def chances(block: Block) -> Host:
+            own = self.prepared.model.random.get(block.name)
+            fixed = isinstance(own, Bernoulli) and isinstance(own.p, np.ndarray)
+            return np.broadcast_to(own.p if fixed else np.nan, block.shape).ravel()  # type: ignore[union-attr]
+
+        p = np.concatenate([chances(block) for block in self.blocks])
+        return ndtri(np.where(cut, p, np.nan)) if (cut := (p > 0) & (p < 1)).any() else None
 
     def _chosen(self, elements: int) -> Host:
         """Some of all arrays' elements, with the first of each array."""
@@ -212,7 +225,7 @@ class Pilot:
             count, arrays = piece.task.stop - piece.task.start, piece.values
             if self.derive:
                 pairs = zip(arrays, self.prepared.outputs, strict=True)
-                arrays = list(self.derive([y.reshape(count, *o.shape) for y, o in pairs]))
+                arrays = self.derive([y.reshape(count, *o.shape) for y, o in pairs])
             self.sizes = [np.size(y) // count for y in arrays]
             rows = np.concatenate([np.reshape(y, (count, -1)).T for y in arrays], dtype=float)
             found[piece.point].append(rows if len(rows) == 1 else rows[self._chosen(len(rows))])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._fusion import F64, I64, DType, Host, kernel
+from ..._fusion import F64, I64, Array, DType, Host, kernel
 from ..stream import Stream
 from .base import Sampler
 from .blocks import Block
@@ -20,27 +20,51 @@ _NAME = "\0mixture"  # which no input has
 
 
 class Mixture(NamedTuple):
-    """Normals with independent coordinates. The axes are (component, coordinate)."""
+    """Normals with independent coordinates. The axes are (component, coordinate).
+
+    Of a coordinate whose entry in ``cuts`` is not NaN, the model knows only whether it lies below
+    that. It is then weighted by the chances of the two sides, which takes out much noise.
+    """
 
     shares: Host
     means: Host
     scales: Host
+    cuts: Host | None = None
 
     @property
     def spherical(self) -> bool:
         return bool((self.scales == self.scales[:, :1]).all())
 
+    def features(self, z: Array) -> Array:
+        """What the density depends on, from points whose last axis has the coordinates."""
+        if self.cuts is None:
+            return z
+        return np.where(np.isnan(self.cuts), z, 1.0 * (z < np.nan_to_num(self.cuts)))
+
     def coefficients(self) -> tuple[Host, Host, Host]:
-        """c, a and b in a component's share times its density over φ(z), exp(c + a·z + b·z²)."""
+        """c, a and b in a component's share times its density over φ, exp(c + a·x + b·x²).
+
+        x are the `features`.
+        """
         precision = self.scales**-2.0
-        linear = self.means * precision
-        constant = np.log(self.shares) - (self.means * linear / 2 + np.log(self.scales)).sum(axis=1)
-        return constant, linear, (1 - precision) / 2
+        linear, square = self.means * precision, (1 - precision) / 2
+        constant = -self.means * linear / 2 - np.log(self.scales)
+        if self.cuts is not None:
+            from scipy.special import log_ndtr
+
+            cut = ~np.isnan(self.cuts)
+            own = ((self.cuts - self.means) / self.scales)[:, cut]
+            above, below = (log_ndtr(k * own) - log_ndtr(k * self.cuts[cut]) for k in (-1, 1))
+            constant[:, cut], linear[:, cut], square[:, cut] = above, below - above, 0
+        return np.log(self.shares) + constant.sum(axis=1), linear, square
 
     def blended(self, other: Mixture, share: float) -> Mixture:
         """With `share` of the weight given to `other`."""
-        shares = np.concatenate([(1 - share) * self.shares, share * other.shares])
-        return Mixture(shares, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+        return self._replace(
+            shares=np.concatenate([(1 - share) * self.shares, share * other.shares]),
+            means=np.concatenate([self.means, other.means]),
+            scales=np.concatenate([self.scales, other.scales]),
+        )
 
     def rounded(self) -> Mixture:
         """In whole slots and few bits, so that no machine's rounding in the fit shows."""
@@ -48,7 +72,7 @@ class Mixture(NamedTuple):
         fraction, exponent = np.frexp(self.scales)
         scales = np.ldexp(np.rint(fraction * 2**10), exponent - 10)
         grid = np.ldexp(1.0, exponent - 10)
-        return Mixture(slots / SLOTS, np.rint(self.means / grid) * grid, scales)
+        return Mixture(slots / SLOTS, np.rint(self.means / grid) * grid, scales, self.cuts)
 
     def picks(self) -> Host:
         """Each slot's component, if this is `rounded`."""
@@ -88,8 +112,11 @@ def _stream(sampler: Steered, dtype: DType) -> Stream:
     constant, linear, square = mixture.coefficients()
     constant = np.pad(constant, (0, spare), constant_values=-np.inf)
     linear, square = (np.pad(x, [(0, spare), (0, 0)]).T for x in (linear, square))
-    second = (z * z).sum() * square[0] if spherical else (z * z) @ square
-    exponent = np.clip(z @ linear + second + constant, -600.0, 600.0)
+    exponent = (x := mixture.features(z)) @ linear + constant
+    if spherical and mixture.cuts is None:
+        exponent = exponent + (x * x).sum() * square[0]
+    elif square.any():
+        exponent = exponent + (x * x) @ square
     clipped = np.clip(z, -sampler.reach, sampler.reach)
-    weight = 1 / np.exp(exponent).sum()
+    weight = 1 / np.exp(np.clip(exponent, -600.0, 600.0)).sum()
     return Placed(sampler.seed, "", (), dtype, sampler.blocks, clipped, True, weight)
