@@ -101,8 +101,8 @@ def misleading(keep: int, method: str) -> Message:
     """Why a method with weights keeps no samples."""
     return say(
         arg("keep", keep), " would mislead under ", arg("method", method), ", which draws some "
-        "outputs more often than they occur; use statistic= for a quantile, histogram=True for the "
-        "distribution, or ", arg("method", "sobol"), " for samples",
+        "outputs more often than they occur; use ", arg("statistic"), " for a quantile, or ",
+        arg("method", "sobol"), " for samples",
     )  # fmt: skip
 
 
