@@ -11,7 +11,7 @@ from support import U, Z, assert_near, assert_same_bits, european_call, sampled,
 
 import mcxp
 from mcxp._backends import choose, to_host
-from mcxp._fusion import F32, F64
+from mcxp._fusion import F32, F64, kernel
 from mcxp._model.drawing import Drawer
 from mcxp._model.jobs import Task
 from mcxp._random.samplers import Block, Sobol
@@ -61,7 +61,7 @@ def half_width(result):
 @pytest.mark.parametrize("dtype", [F64, F32])
 def test_unscrambled_points_are_scipys(backend, dtype):
     size, n = 70, 512
-    words = coordinates(directions(size), 0, (size,), pack_for(dtype))
+    words = coordinates(kernel.table(directions(size)), 0, (size,), pack_for(dtype))
     index = np.arange(n)
     found = drawn(words, 0, n, backend, dtype)[index ^ (index >> 1)] / 2**32  # Gray's order
     np.testing.assert_array_equal(found, stats.qmc.Sobol(size, scramble=False).random(n))
@@ -70,7 +70,7 @@ def test_unscrambled_points_are_scipys(backend, dtype):
 def test_every_bit_of_the_index_has_scipys_direction_number():
     expected = stats.qmc.Sobol(MAX_DIMENSIONS, scramble=False, bits=32)._sv
     np.testing.assert_array_equal(directions(MAX_DIMENSIONS), expected)
-    words = coordinates(directions(9), 0, (9,), 2)
+    words = coordinates(kernel.table(directions(9)), 0, (9,), 2)
     for bit in range(3, 32):
         first = drawn(words, 2**bit, 2**bit + 1)[0]
         np.testing.assert_array_equal(first, expected[:9, bit])

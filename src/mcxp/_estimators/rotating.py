@@ -20,11 +20,12 @@ from .._model.jobs import Task
 from .._random.samplers import Block, Sampler, Sobol
 from .._random.samplers.rotation import Rotation
 from .._random.samplers.sobol import SobolStream
-from .._random.stream import REPLICATE, Stream, stream_of
+from .._random.stream import REPLICATE, Stream
 from .._run.placement import Placement
 from .._run.run import Run, evaluation
 from .._sizes import power_of_two
 from .running import Call
+from .training.pilot import Budget, derived_seed
 
 Rotations = dict[Block, Rotation]
 
@@ -40,25 +41,24 @@ _WORTH = 2.0
 
 
 def best_rotations(
-    call: Call, points: Sobol, vectors: Sequence[Block], budget: int
-) -> tuple[Rotations, int]:
-    """The rotation of each vector, and the evaluations that it took to choose them."""
-    budget = power_of_two(budget, 1, _BUDGET)
+    call: Call, points: Sobol, vectors: Sequence[Block], budget: Budget
+) -> Rotations:
+    """The rotation of each vector. Pilots take about half of the `budget`, or less."""
+    size = power_of_two(budget.most / 2, 1, _BUDGET)
     vectors = [block for block in vectors if block.size <= _MAX_ROTATED]
-    if not vectors or budget < _LEAST_BUDGET:
-        return {}, 0
-    pilots = _Pilots(
-        call, replace(points, seed=points.seed ^ stream_of("\0pilot")), vectors, budget
-    )
+    if not vectors or size < _LEAST_BUDGET:
+        return {}
+    others = replace(points, seed=derived_seed(points.seed, "rotation"))
+    pilots = _Pilots(call, others, vectors, size, budget)
     bridges = {block: Rotation(block.shape, bridge=True) for block in vectors}
     candidates = [{}, bridges]
     if steepest := pilots.steepest():
         candidates.append(bridges | {b: bridges[b].towards(rows) for b, rows in steepest.items()})
     elif all(continuous(call.prepared) or [False]):  # its gradients show all that it does
-        return {}, pilots.spent
+        return {}
     variances = [pilots.variance(rotations) for rotations in candidates]
     variances[0] /= _WORTH
-    return candidates[int(np.argmin(variances))], pilots.spent
+    return candidates[int(np.argmin(variances))]
 
 
 @dataclass
@@ -66,8 +66,8 @@ class _Pilots:
     call: Call
     points: Sobol
     vectors: Sequence[Block]
-    budget: int
-    spent: int = 0
+    size: int  # of which each pilot takes a share
+    budget: Budget
 
     @property
     def backend(self) -> Backend:
@@ -76,14 +76,13 @@ class _Pilots:
 
     def variance(self, rotations: Rotations) -> float:
         """The mean over all values of their error's variance, against independent draws'."""
-        call, points = (
-            self.call,
-            _Unwatched(self.points.seed, self.points.first, rotations, copies=self.points.copies),
-        )
+        self.budget.check_clock()
+        call, plain = self.call, self.points
+        points = _Unwatched(plain.seed, plain.first, rotations, copies=plain.copies)
         here = Placement([self.backend], 1, None)
         run = Run(call.prepared, points, call.moments(points), here)
-        *_, tally = run.advance(run.empty, run.tasks(0, self.budget // 8 // points.copies))
-        self.spent += self.budget // 8
+        *_, tally = run.advance(run.empty, run.tasks(0, self.size // 8 // points.copies))
+        self.budget.spent += self.size // 8
         with np.errstate(all="ignore"):
             each = [(s.sd / s.spread).ravel() ** 2 for s in run.summaries(tally, 0.95)]
         ratios = np.concatenate(each)
@@ -106,7 +105,7 @@ class _Pilots:
         """(output, sample, coordinate) by forward differences, if the budget allows some."""
         size = sum(block.size for block in self.vectors)
         sets = 1 << size.bit_length()  # a round number of evaluations keeps the run's n round too
-        count = min(max(_GRADIENTS * sets, self.budget // 8), self.budget // 2) // sets
+        count = min(max(_GRADIENTS * sets, self.size // 8), self.size // 2) // sets
         if count < 2:
             return None
         y = self._outputs(_Nudged(self.points, tuple(self.vectors)), count, sets)
@@ -116,7 +115,7 @@ class _Pilots:
 
     def _regression(self) -> Host:
         """(output, 1, coordinate): the slopes of least squares, which also see steps."""
-        count, size = self.budget // 2, sum(block.size for block in self.vectors)
+        count, size = self.size // 2, sum(block.size for block in self.vectors)
         if 8 * size > count:
             return np.zeros((1, 1, size))
         dtype, backend = self.call.prepared.model.dtype, self.backend
@@ -141,12 +140,13 @@ class _Pilots:
         for task, point, values, _ in evaluation(prepared, points).pieces(
             backend, Task(0, count, range(sets))
         ):
+            self.budget.check_clock()
             if point in watched:
                 shape = (len(task.groups), task.stop - task.start, -1)
                 own = [x.reshape(shape)[..., k] for x, k in zip(values, elements, strict=False)]
                 found = np.moveaxis(np.concatenate(own, axis=-1), -1, 0)
                 y[watched.index(point)][:, task.groups, task.start : task.stop] = found
-        self.spent += count * sets
+        self.budget.spent += count * sets
         return y.reshape(-1, sets, count)[_spread(y.shape[0] * y.shape[1])]
 
 

@@ -21,7 +21,7 @@ from .evaluation import Evaluation, Piece, Summing
 from .fused import Fused
 from .ladder import Ladder
 from .placement import Placement
-from .pool import Bound
+from .pool import Bound, LocalPool, Pool
 from .tally import Tally
 from .tasks import Tasks
 
@@ -47,9 +47,12 @@ class Run:
             accumulator, placement.devices[0], self.sets, -(-keep // sampler.copies)
         )
         self.work: Summing = replace(work, cuts=work.cuts._replace(ladder=self.ladder))
-        self.pool = placement.pool(self.work)
         self.empty = Tally.empty((self.sets, prepared.model.points, accumulator.width))
         self.kept: list[Piece] = []  # outputs that came back with the sums
+
+    @cached_property
+    def pool(self) -> Pool:
+        return self.placement.pool(self.work)
 
     def adding(self, accumulator: Accumulator) -> Run:
         """The same samples, added up in another way."""
@@ -99,6 +102,8 @@ class Run:
 
     @cached_property
     def _local(self) -> Bound:
+        if self.placement.executor is None and isinstance(self.pool, LocalPool):
+            return self.pool.bound[0]
         return self.work.bind(self.placement.local)
 
     def sums(self, start: int, stop: int) -> Host:

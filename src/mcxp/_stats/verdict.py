@@ -69,7 +69,8 @@ def verdict(
             advice([summary], n, tolerance),
         )
         return Verdict("heavy_tails", sound, warning)
-    if tolerance and (rounded := tolerance.past_rounding(summary).any(axis=0)).any():
+    rounded: Any = tolerance.past_rounding(summary).any(axis=0) if tolerance else np.False_
+    if rounded.any():
         warning = say(
             f"The tolerance is finer than the rounding of the draws{naming(rounded)}; loosen it, ",
             "give ", _ATOL, f" for a value near zero, or leave float32 for float64.{rest}",

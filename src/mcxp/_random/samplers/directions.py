@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
@@ -28,11 +28,6 @@ def scrambled(seed: int, dimensions: int) -> Host:
 
     That is Matoušek's linear scrambling, which keeps the points as even as they were.
     """
-    return _scrambled(seed, min(max(1 << (dimensions - 1).bit_length(), 16), MAX_DIMENSIONS))
-
-
-@lru_cache(maxsize=8)
-def _scrambled(seed: int, dimensions: int) -> Host:
     counter, name, key = (np.array([x], U64) for x in (0, stream_of("\0matrices"), seed))
     words = philox(np.arange(dimensions * BITS // 4, dtype=U64), counter, name, key)
     random = np.stack(words, axis=1).astype(np.uint32).reshape(dimensions, BITS)

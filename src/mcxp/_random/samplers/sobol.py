@@ -13,12 +13,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import xor
 
 import numpy as np
 
-from ..._fusion import F32, F64, I64, U64, Array, DType, Host, Macro, kernel
+from ..._fusion import F32, F64, I64, U64, Array, DType, Macro, Node, kernel
 from ..philox import philox
 from ..stream import FIRST_ROW, REPLICATE, Stream, pack_for, stream_of
 from .base import Sampler
@@ -51,6 +51,11 @@ class Sobol(Sampler):
                 taken += block.size
         return cls(seed, first, copies=min(COPIES, n))
 
+    @cached_property
+    def dimensions(self) -> int:
+        ends = (first + math.prod(shape) for (_, shape), first in self.first.items())
+        return min(max(ends), MAX_DIMENSIONS)
+
     def stream(self, dtype: DType) -> Stream:
         return SobolStream(self.seed, "", (), dtype, sampler=self)
 
@@ -66,7 +71,7 @@ def _combined(row: Array, first_row: Array, *numbers: Array) -> Array:
     return reduce(xor, terms[::-1])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _dimensions(first: int, shape: tuple[int, ...]) -> Array:
     """Those of a block's elements. Past the table they repeat its last."""
     dimension = kernel.literal(first, I64)
@@ -75,11 +80,12 @@ def _dimensions(first: int, shape: tuple[int, ...]) -> Array:
     return dimension if inside else np.minimum(dimension, MAX_DIMENSIONS - 1)
 
 
-def coordinates(table: Host, first: int, shape: tuple[int, ...], pack: int) -> Array:
+@lru_cache(maxsize=1024)  # a run traces several kernels
+def coordinates(table: Node, first: int, shape: tuple[int, ...], pack: int) -> Array:
     """A block's first 32 binary digits for a row of `pack` samples, by a `table` of directions."""
-    first_row, source = kernel.job(FIRST_ROW), kernel.table(table)
+    first_row = kernel.job(FIRST_ROW)
     place = _dimensions(first, shape) * kernel.literal(BITS, I64)
-    numbers = [kernel.lookup(source, place, bit) for bit in range(BITS)]
+    numbers = [kernel.lookup(table, place, bit) for bit in range(BITS)]
     within = pack.bit_length() - 1
     samples = [_combined(first_row + kernel.row(), first_row, *numbers[within:])]
     for number in numbers[:within]:  # the bits of a sample's place in its row
@@ -87,11 +93,9 @@ def coordinates(table: Host, first: int, shape: tuple[int, ...], pack: int) -> A
     return kernel.pack(samples)
 
 
-@lru_cache(maxsize=64)
-def _coordinates(seed: int, first: int, shape: tuple[int, ...], pack: int) -> Array:
-    """Traced once for the several kernels of a run."""
-    end = min(first + math.prod(shape), MAX_DIMENSIONS)
-    return coordinates(scrambled(seed, end), first, shape, pack)
+@lru_cache(maxsize=8)
+def _table(seed: int, dimensions: int) -> Node:
+    return kernel.table(scrambled(seed, dimensions))
 
 
 @Macro
@@ -146,7 +150,9 @@ class SobolStream(Stream):
         key = kernel.parameter("key", self.seed, U64)
         words = philox(kernel.job(FIRST_ROW).op("shr", rows), self.copy(), name, key)
         shift = _shift(*words[:2], _dimensions(first, self.shape).astype(U64))
-        return _coordinates(self.seed, first, self.shape, pack), shift
+        return coordinates(
+            _table(self.seed, self.sampler.dimensions), first, self.shape, pack
+        ), shift
 
     def _block(self, from_digits: Callable[[Array, Array], Array], kind: str) -> Array:
         if (first := self.sampler.first.get((self.name, self.shape))) is None:
