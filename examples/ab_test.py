@@ -16,15 +16,26 @@ rng = np.random.default_rng(0)
 treated = rng.random(users) < 0.5
 chance = 0.9 * rng.beta(1, 4, users) + 0.02 * treated
 user = np.repeat(np.arange(users), rng.geometric(0.1, users))
-visits = {"user": user, "treated": treated[user], "click": rng.random(user.size) < chance[user]}
+visits = {
+    "user": user,
+    "arm": np.where(treated, "treatment", "control")[user],
+    "phone": (rng.random(users) < 0.6)[user],
+    "click": rng.random(user.size) < chance[user],
+}
 
 
-def lift(click, treated):
-    return click[treated].mean() - click[~treated].mean()
+def rate(click):
+    return click.mean()
 
 
-by_user = mcxp.bootstrap(visits, lift, clusters="user", rng=1)
-by_visit = mcxp.bootstrap(visits, lift, rng=1)
+by_user = mcxp.bootstrap(visits, rate, compare="arm", clusters="user", rng=1)["treatment"]
+by_visit = mcxp.bootstrap(visits, rate, compare="arm", rng=1)["treatment"]
 print(by_user)
+print(f"p-value: {by_user.pvalue():.4f}")
 print(f"standard error by user: {by_user.standard_error:.4f}")
 print(f"standard error by visit: {by_visit.standard_error:.4f} (too small)")
+
+print("\nThe relative lift, on phones and elsewhere")
+print(
+    mcxp.bootstrap(visits, rate, by="phone", compare="arm", relative=True, clusters="user", rng=1)
+)

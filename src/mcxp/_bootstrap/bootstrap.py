@@ -13,8 +13,10 @@ from .._run.placement import Placement
 from .._run.progress import Interrupted
 from .._statistic import Signature, Statistic
 from . import auto
-from .data import Sample, check_arguments, explained, read_samples, source
+from .answers import Answers
+from .data import Sample, check_arguments, explained, read_tables, source
 from .deferred import DeferredJackknife
+from .groups import Groups, Question, naming
 from .options import Options
 from .replicating import replicate
 from .resamplers.base import NoShortcut
@@ -34,9 +36,14 @@ def bootstrap(
     paired: bool | None = None,
     axis: int = 0,
     vectorized: bool | None = None,
+    by: Any = None,
+    compare: Any = None,
+    baseline: Any = None,
+    relative: bool = False,
     strata: Any = None,
     clusters: Any = None,
-    block_length: int | None = None,
+    block_length: int | str | None = None,
+    blocks: str | None = None,
     nan_policy: str = "raise",
     rng: Any = None,
     backend: Any = None,
@@ -65,10 +72,21 @@ def bootstrap(
         The axis of the data along which observations lie.
     vectorized : bool, optional
         Overrides what the statistic's signature says about `axis`.
-    strata, clusters : labels or a column's name, optional
-        Resample within strata, and whole clusters. Unpaired samples take a tuple of labels.
-    block_length : int, optional
-        Resample circular blocks of this many rows, for a time series.
+    by : labels or columns' names, optional
+        Give a result for each group of rows.
+    compare : labels or a column's name, optional
+        Give each arm's statistic less that of the baseline.
+    baseline : label, optional
+        By default the first in sorted order, or of a categorical column's categories.
+    relative : bool
+        Give arm / baseline − 1 instead.
+    strata, clusters : labels or columns' names, optional
+        Resample within strata, and whole clusters. Several columns stand for their combinations.
+        Unpaired samples take a tuple of labels.
+    block_length : int or "auto", optional
+        Resample blocks of this many rows, for a time series. "auto" is Politis and White's rule.
+    blocks : {"circular", "stationary"}, optional
+        Blocks of one length (the default), or of geometric lengths with that mean.
     nan_policy : {"raise", "omit"}
         What to do about rows and replicates that are missing, NaN or infinite.
     rng, backend, workers, executor, progress
@@ -76,7 +94,9 @@ def bootstrap(
 
     Returns
     -------
-    BootstrapResult, or a dict of them if the statistic returns a dict
+    BootstrapResult, or a dict of them
+        With `by` or `compare` the keys are the labels, and with both (group, arm). A statistic
+        that returns a dict or a Series gives a dict under each of those.
 
     Examples
     --------
@@ -87,29 +107,75 @@ def bootstrap(
     >>> ratio = lambda clicks, views: clicks.sum() / views.sum()
     >>> round(bootstrap(table, ratio, clusters="user", rng=1).value, 4)
     0.1167
+    >>> test = {"spend": [3, 5, 4, 8, 9, 7], "arm": [*"AAABBB"]}
+    >>> bootstrap(test, np.mean, compare="arm", rng=1)["B"].value
+    4.0
     """
     started = time.perf_counter()
     options = Options.of(
-        n_resamples, confidence_level, method, alternative, paired, axis, vectorized, strata,
-        clusters, block_length, nan_policy, rng, progress,
+        n_resamples=n_resamples, confidence_level=confidence_level, method=method,
+        alternative=alternative, paired=paired, axis=axis, vectorized=vectorized, strata=strata,
+        clusters=clusters, block_length=block_length, blocks=blocks, by=by, compare=compare,
+        baseline=baseline, relative=relative, nan_policy=nan_policy, rng=rng, progress=progress,
     )  # fmt: skip
-    signature, studentize = Signature.of(statistic), options.method == "studentized"
-    given = source(data, signature, (strata, clusters))
+    signature = Signature.of(statistic)
+    given = source(data, signature, options.scheme.labels.values())
     placement = Placement.of(backend, workers, executor, given.arrays)
     batched = "axis" in signature.named if options.vectorized is None else options.vectorized
+    function = Statistic(statistic, given.names, batched)
 
     with explained(given):
-        samples = read_samples(given, options.scheme, options.omit)
+        tables = read_tables(given, options.scheme, options.omit)
         check_arguments(given, signature)
-        function = Statistic(statistic, given.names, batched)
-        prepared = prepare(function, samples, options.seed, studentize, placement.local)
-    options.check_room(len(prepared.observed))
+        if by is None and compare is None:
+            return _answer(function, [x.sample() for x in tables], placement, options, started)
+        return _for_groups(function, Groups(tables, options), placement, options, started)
 
+
+def _for_groups(
+    statistic: Statistic, groups: Groups, placement: Placement, options: Options, started: float
+) -> Any:
+    answers = Answers(groups, started)
     try:
-        return _resample(function, samples, prepared, placement, options, started)
+        for number, question in enumerate(groups.questions()):
+            own, now = _options_for(question, number, options), time.perf_counter()
+            function = statistic.comparing(question.contrast)
+            try:
+                with naming(question.group):
+                    answers.add(question, _answer(function, question.samples, placement, own, now))
+            except Interrupted as stop:
+                answers.add(question, stop.result)
+                raise
+    except KeyboardInterrupt:
+        raise Interrupted(answers.results() or None) from None
+    return answers.results()
+
+
+def _options_for(question: Question, number: int, options: Options) -> Options:
+    """Each question has draws of its own. A resample of shared clusters may lack an arm."""
+    sequence = np.random.SeedSequence([options.seed, number])
+    return replace(
+        options,
+        seed=int(sequence.generate_state(1, np.uint64)[0] >> 1) if number else options.seed,
+        omit=options.omit or bool(question.contrast and question.contrast.shared),
+    )
+
+
+def _answer(
+    statistic: Statistic,
+    samples: Sequence[Sample],
+    placement: Placement,
+    options: Options,
+    started: float,
+) -> Any:
+    studentize = options.method == "studentized"
+    prepared = prepare(statistic, samples, options.seed, studentize, placement.local)
+    options.check_room(len(prepared.observed))
+    try:
+        return _resample(statistic, samples, prepared, placement, options, started)
     except NoShortcut as why:
-        prepared = without_shortcut(function, samples, options.seed, placement.local, why)
-    return _resample(function, samples, prepared, placement, options, started)
+        prepared = without_shortcut(statistic, samples, options.seed, placement.local, why)
+    return _resample(statistic, samples, prepared, placement, options, started)
 
 
 def _resample(

@@ -56,13 +56,14 @@ class Replicates:
         )
 
     def select(self, own: slice) -> Replicates:
+        before = self.own.start if self.own else 0
         return replace(
             self,
             observed=self.observed[own],
             values=self.values[own],
             standard_error=self.standard_error[own],
             studentized=self.studentized and Studentized(*(x[own] for x in self.studentized)),
-            own=own,
+            own=slice(before + own.start, before + own.stop),
         )
 
     def jackknife(self) -> Jackknife:
@@ -183,3 +184,21 @@ def interval(
         np.full_like(low, -np.inf) if alternative == "less" else low,
         np.full_like(high, np.inf) if alternative == "greater" else high,
     )
+
+
+def pvalue(r: Replicates, method: str, null: float, alternative: str, least: float) -> float:
+    """One less the highest level at which a lone value's interval leaves out `null`."""
+
+    def excludes(p: float) -> bool:
+        low, high = interval(r, method, 1 - p, alternative)
+        return bool(null < low[0] or null > high[0])
+
+    inside, outside = least, 1 - 1e-9
+    if excludes(inside):
+        return least
+    if not excludes(outside):
+        return 1.0
+    while outside > inside * (1 + 1e-9):
+        middle = math.sqrt(inside * outside)
+        inside, outside = (inside, middle) if excludes(middle) else (middle, outside)
+    return outside

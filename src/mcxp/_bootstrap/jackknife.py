@@ -10,6 +10,8 @@ import numpy as np
 from .._fusion import Array
 from .data.design import BOOTKNIFE_BELOW, Design
 
+EXACT_JACKKNIFE, _JACKKNIFE_GROUPS = 2000, 256
+
 
 class Deletions(NamedTuple):
     """Values (deletion, …) with one unit left out, stratum by stratum, each ``repeats`` times.
@@ -38,6 +40,23 @@ class Jackknife(NamedTuple):
 def bootknifed(designs: Sequence[Design]) -> Array:
     """Whether each stratum of each sample is resampled without one of its units."""
     return np.concatenate([d.bootknife & (d.strata < BOOTKNIFE_BELOW) for d in designs])
+
+
+def jackknife_groups(design: Design, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The group with which each row is left out, and each group's stratum.
+
+    Groups are single units or, so that time stays linear, random sets that are even across strata.
+    """
+    unit = np.arange(design.rows) if design.unit is None else design.unit
+    stratum = np.repeat(np.arange(len(design.strata)), design.strata)
+    if len(stratum) <= EXACT_JACKKNIFE:
+        return unit, stratum
+    shuffled = rng.permutation(len(stratum))
+    group = np.empty(len(stratum), np.intp)
+    group[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = (
+        np.arange(len(stratum)) % _JACKKNIFE_GROUPS
+    )
+    return group[unit], np.zeros(_JACKKNIFE_GROUPS, int)
 
 
 def _power_sums(d: Array, repeats: Array | int, starts: Array) -> Array:

@@ -15,7 +15,7 @@ from .._messages import arg, say
 from .._stats.outputs import Output
 from .._stats.result import ConfidenceInterval, Result, by_name, detail, frozen
 from .data import Sample
-from .intervals import ALTERNATIVES, METHODS, Replicates, interval, sound_method
+from .intervals import ALTERNATIVES, METHODS, Replicates, interval, pvalue, sound_method
 from .resampling import Resampling
 
 
@@ -64,6 +64,8 @@ class BootstrapResult(Result):
         The number of replicates, without any that ``nan_policy="omit"`` dropped.
     n_rows, n_clusters : int
         What was resampled, over all samples. ``n_clusters`` is None without clusters.
+    block_length : int
+        The blocks' length, or their mean length. It is None without blocks.
     omitted_rows, omitted_resamples : int
         What ``nan_policy="omit"`` dropped.
     bootstrap_distribution : ndarray
@@ -76,6 +78,7 @@ class BootstrapResult(Result):
     n_resamples: int
     n_rows: int
     n_clusters: int | None
+    block_length: int | None
     omitted_rows: int
     omitted_resamples: int
     _replicates: Replicates = detail()
@@ -105,14 +108,48 @@ class BootstrapResult(Result):
             if confidence_level is None
             else check.fraction("confidence_level", confidence_level)
         )
+        method, alternative = self._chosen(method, alternative)
+        return ends(self._replicates, np.shape(self.value), method, level, alternative, False)[0]
+
+    def pvalue(
+        self, null: Any = 0.0, *, method: str | None = None, alternative: str | None = None
+    ) -> Any:
+        """The p-value for the hypothesis that the true value is `null`.
+
+        It is below α just when the interval of level 1 − α leaves `null` out. Resamples cannot
+        show one below 1 / (``n_resamples`` + 1), so that is the least.
+
+        Examples
+        --------
+        >>> import mcxp
+        >>> result = mcxp.bootstrap([2, 3, 5, 7, 11, 13, 17], rng=1)
+        >>> round(result.pvalue(result.confidence_interval.low), 6)
+        0.05
+        """
+        method, alternative = self._chosen(method, alternative)
+        method, shape = sound_method(self._replicates, method)[0], np.shape(self.value)
+        try:
+            nulls = np.broadcast_to(np.asarray(null, float), shape).ravel()
+        except (TypeError, ValueError):
+            nulls = np.array([np.nan])
+        if np.isnan(nulls).any():
+            raise ValueError(say(arg("null", null), " must be a number, or one for each value"))
+        # With very few resamples, the least must still agree with the result's own interval.
+        least = min(1 / (self.n_resamples + 1), (1 - self.confidence_level) * (1 - 1e-6))
+        found = [
+            pvalue(self._replicates.select(slice(k, k + 1)), method, x, alternative, least)
+            for k, x in enumerate(nulls.tolist())
+        ]
+        return frozen(np.reshape(found, shape))
+
+    def _chosen(self, method: str | None, alternative: str | None) -> tuple[str, str]:
         method = check.option("method", method or self.method, METHODS)
         if method == "studentized" and self._replicates.studentized is None:
             raise ValueError(
                 "method='studentized' needs each resample's standard error; "
                 "call bootstrap(..., method='studentized'), whose result has every method"
             )
-        alternative = check.option("alternative", alternative or self.alternative, ALTERNATIVES)
-        return ends(self._replicates, np.shape(self.value), method, level, alternative, False)[0]
+        return method, check.option("alternative", alternative or self.alternative, ALTERNATIVES)
 
     def _columns(self) -> dict[str, Any]:
         return super()._columns() | {"bias": self.bias}
@@ -124,7 +161,8 @@ class BootstrapResult(Result):
         resamples = counted(self.n_resamples, "resamples", self.omitted_resamples)
         rows = counted(self.n_rows, "rows", self.omitted_rows)
         clusters = f" in {self.n_clusters:,} clusters" if self.n_clusters else ""
-        return f"{self.method}, {resamples} of {rows}{clusters}, {super()._footer()}"
+        blocks = f" in blocks of {self.block_length:,}" if self.block_length else ""
+        return f"{self.method}, {resamples} of {rows}{clusters}{blocks}, {super()._footer()}"
 
 
 def report(
@@ -143,6 +181,7 @@ def report(
             "interval has no width and says nothing of values that were not observed",
             check.DegenerateDataWarning,
         )
+    blocked = bool(options.scheme.block)
     for output in outputs:
         own, start = replicates.select(slice(start, start + output.size)), start + output.size
         found, used = ends(
@@ -166,6 +205,7 @@ def report(
                 n_resamples=own.values.shape[1],
                 n_rows=sum(s.design.rows for s in samples),
                 n_clusters=sum(s.design.units for s in samples if s.design.clustered) or None,
+                block_length=max(max(s.design.block, 1) for s in samples) if blocked else None,
                 omitted_rows=sum(s.omitted for s in samples),
                 omitted_resamples=resampling.omitted,
                 _replicates=own,

@@ -15,6 +15,7 @@ from .._backends import Backend, Caller, to_host, unmasked
 from .._fusion import Array
 from .._messages import arg, say, show
 from .._stats.outputs import Output
+from .contrast import ArmMissing, Contrast
 
 
 class Signature(NamedTuple):
@@ -83,6 +84,8 @@ class Statistic:
     names: list[str] | None
     vectorized: bool
     caller: Caller | None = None
+    contrast: Contrast | None = None
+    takes_axis: bool = False  # though it gets no batches
 
     def on(
         self, backend: Backend, probe: Sequence[Array] | None = None, jit: bool = False
@@ -94,12 +97,25 @@ class Statistic:
         """The results by name, which is None for a lone one."""
         if self.caller:
             return self.caller(arrays)
-        options = {"axis": -1} if self.vectorized else {}
+        if self.contrast:
+            return self.contrast.apply(self._results, arrays)
+        return self._results(arrays)
+
+    def _results(self, arrays: Sequence[Any]) -> dict[Any, Any]:
+        options = {"axis": -1} if self.vectorized or self.takes_axis else {}
+        if self.takes_axis:
+            arrays = [np.moveaxis(x, 0, -1) if getattr(x, "ndim", 1) > 1 else x for x in arrays]
         if self.names:
             result = self.function(**dict(zip(self.names, arrays, strict=True)), **options)
         else:
             result = self.function(*arrays, **options)
-        return dict(result) if isinstance(result, Mapping) else {None: result}
+        return _named(result)
+
+    def comparing(self, contrast: Contrast | None) -> Statistic:
+        """Arms that share a sample have other rows in each resample, so those come one by one."""
+        if contrast and contrast.shared:
+            return replace(self, contrast=contrast, vectorized=False, takes_axis=self.vectorized)
+        return replace(self, contrast=contrast)
 
     def laid_out(self, column: Array) -> Array:
         """A column with its rows on the axis where this statistic expects them."""
@@ -111,9 +127,15 @@ class Statistic:
 
     def one(self, arrays: Sequence[Any], outputs: tuple[Output, ...]) -> Any:
         """The flat values for one resample."""
-        results = self.call(arrays)
+        try:
+            results = self.call(arrays)
+        except ArmMissing:
+            return np.nan
         if isinstance(results.get(None), float) and outputs == _SCALAR:
             return results[None]
+        if None not in results and results.keys() <= {y.name for y in outputs}:
+            # A table of counts or of groups has its own order, and lacks what was not drawn.
+            results = {y.name: results.get(y.name, np.full(y.shape, np.nan)) for y in outputs}
         found, values = _flattened(results)
         if found != outputs:
             raise shape_error([y.shape for y in found], [y.shape for y in outputs], "")
@@ -131,6 +153,19 @@ class Statistic:
 
 
 _SCALAR = (Output(None, ()),)
+
+
+def _named(result: Any) -> dict[Any, Any]:
+    if isinstance(result, float):
+        return {None: result}
+    if str(type(result).__module__).startswith("scipy."):
+        result = getattr(result, "statistic", result)
+    if type(result).__name__ == "Series" and type(getattr(result, "index", None)).__name__ not in (
+        "NoneType",
+        "RangeIndex",
+    ):
+        result = dict(result.items()) if result.index.is_unique else result
+    return dict(result) if isinstance(result, Mapping) else {None: result}
 
 
 def shape_error(found: list[Any], expected: list[Any], when: str) -> ValueError:

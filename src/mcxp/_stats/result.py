@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -136,22 +136,42 @@ class Result:
 
 
 class Results(dict[Any, Any]):
-    """The results for a function that returns a dict, under its keys."""
+    """Results, or further dicts of them, by name. ``titles`` head the columns of the keys."""
+
+    titles: Sequence[Any] = ("output",)
+    caption: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {str(name): result.to_dict() for name, result in self.items()}
+        return {
+            ", ".join(map(str, self._labels(key))): result.to_dict() for key, result in self.items()
+        }
 
     def to_records(self) -> list[dict[str, Any]]:
-        return [
-            {"output": name} | row for name, result in self.items() for row in result.to_records()
-        ]
+        """One flat row for each value, with a column for each part of its key."""
+        return self._keyed(lambda result: result.to_records())
+
+    def _labels(self, key: Any) -> Sequence[Any]:
+        return key if len(self.titles) > 1 else [key]
+
+    def _keyed(self, rows_of: Callable[[Any], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        found = [(key, row) for key, result in self.items() for row in rows_of(result)]
+        taken, titles = {name for _, row in found for name in row}, []
+        for title in map(str, self.titles):
+            while title in taken or title in titles:
+                title += "_"
+            titles.append(title)
+        return [dict(zip(titles, self._labels(key), strict=True)) | row for key, row in found]
+
+    def _shown(self) -> tuple[list[dict[str, Any]], int]:
+        rows = self._keyed(lambda result: result._shown()[0])
+        return rows, len(rows)
+
+    def _caption(self) -> str:
+        doubtful = [one for one in self.values() if not getattr(one, "converged", True)]
+        return self.caption or str(next(iter(doubtful or self.values()))._caption())
 
     def _table(self) -> tuple[list[dict[str, Any]], int, str]:
-        rows = [
-            {"output": name} | row for name, result in self.items() for row in result._shown()[0]
-        ]
-        doubtful = [one for one in self.values() if not getattr(one, "converged", True)]
-        return rows, len(rows), next(iter(doubtful or self.values()))._caption()
+        return *self._shown(), self._caption()
 
     def __repr__(self) -> str:
         rows, count, caption = self._table()

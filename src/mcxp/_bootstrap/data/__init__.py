@@ -1,7 +1,7 @@
 """From a user's data and labels to samples: clean columns, each set with its design."""
 
 from .design import Design, Urns
-from .samples import Sample, Scheme, read_samples
+from .samples import Sample, Scheme, Table, read_tables
 from .source import Source, check_arguments, explained, source
 
 __all__ = [
@@ -9,9 +9,10 @@ __all__ = [
     "Sample",
     "Scheme",
     "Source",
+    "Table",
     "Urns",
     "check_arguments",
     "explained",
-    "read_samples",
+    "read_tables",
     "source",
 ]

@@ -33,6 +33,12 @@ def _is_missing(x: Any) -> bool:
     )
 
 
+def is_sequence(x: Any) -> bool:
+    return (
+        getattr(x, "ndim", 1) > 0 and hasattr(x, "__getitem__") and not isinstance(x, str | bytes)
+    )
+
+
 def refuse_sparse(name: str, data: Any) -> None:
     if type(data).__module__.startswith(("scipy.sparse", "cupyx.scipy.sparse")):
         raise TypeError(

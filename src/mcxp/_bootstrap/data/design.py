@@ -38,7 +38,7 @@ class Design:
     """Units are what is drawn: rows, clusters or blocks. They are numbered stratum by stratum.
 
     ``unit`` is each row's unit, or None if that is its own number. Under ``block``, unit i is the
-    rows from i on, wrapping round.
+    rows from i on, wrapping round. ``stationary`` blocks have geometric lengths, of that mean.
     """
 
     rows: int
@@ -46,6 +46,7 @@ class Design:
     unit: Array | None = None
     clustered: bool = False
     block: int = 0
+    stationary: bool = False
 
     @classmethod
     def of(cls, rows: int, strata: Array | None, clusters: Array | None, block: int) -> Design:

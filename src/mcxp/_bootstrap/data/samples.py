@@ -1,16 +1,19 @@
-"""From a user's `data`, `strata` and `clusters` to clean samples with their designs."""
+"""From a user's data and labels to clean samples with their designs."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..._fusion import Array
 from ..._messages import arg, say, show
-from .columns import Column, codes, read, read_labels, text_error
+from . import block_length
+from .columns import Column, codes, read, text_error
 from .design import Design
-from .source import Source, is_sequence
+from .labels import Labels, labels_for
+from .source import Source
 
 _MAX_ROWS = 2**31 - 1
 
@@ -24,13 +27,72 @@ class Sample(NamedTuple):
 
 
 class Scheme(NamedTuple):
-    """The arguments that say how the data are resampled. ``block`` is 0 for no blocks."""
+    """The arguments that say how the data are split and resampled. ``block`` is 0 for no blocks."""
 
     paired: bool | None
     axis: int
     strata: Any
     clusters: Any
-    block: int
+    block: int | Literal["auto"]
+    stationary: bool = False
+    by: Any = None
+    compare: Any = None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {role: getattr(self, role) for role in ("strata", "clusters", "by", "compare")}
+
+
+class Table(NamedTuple):
+    """Columns whose rows belong together, as they were given. Samples are cut from it."""
+
+    columns: list[Column]
+    complete: Array | None  # whether each row is, unless all are
+    as_matrix: bool
+    scheme: Scheme
+    strata: Array | None
+    clusters: Array | None
+    by: Labels | None
+    compare: Labels | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0].values)
+
+    def usable(self, rows: Array) -> Array:
+        return rows if self.complete is None else rows[self.complete[rows]]
+
+    def units(self, rows: Array) -> int:
+        rows = self.usable(rows)
+        return len(rows if self.clusters is None else np.unique(self.clusters[rows]))
+
+    def sample(self, rows: Array | None = None) -> Sample:
+        """The complete ones of `rows`, or of all."""
+        every = slice(None) if self.complete is None else self.complete
+        kept = every if rows is None else self.usable(rows)
+        arrays = [column.values[kept] for column in self.columns]
+        _check_size(self.columns[0].name, arrays)
+        count = len(arrays[0])
+        if self.as_matrix and len(arrays) > 1:
+            arrays = [np.column_stack(arrays)]
+        strata, clusters = (
+            x if x is None or isinstance(kept, slice) else codes(x[kept])
+            for x in (self.strata, self.clusters)
+        )
+        block, stationary = self.scheme.block, self.scheme.stationary
+        if block == "auto":
+            block = block_length.for_columns(arrays, stationary)
+        design = Design.of(count, strata, clusters, block)
+        if stationary and design.block:
+            design = replace(design, stationary=True)
+        return Sample(arrays, design, (self.rows if rows is None else len(rows)) - count)
+
+
+def _check_size(name: str, arrays: list[Array]) -> None:
+    rows, empty = len(arrays[0]), not all(x.size for x in arrays)
+    if empty or not 2 <= rows <= _MAX_ROWS:
+        size = "is empty" if empty else f"has {rows:,} usable row{'s' * (rows > 1)}"
+        raise ValueError(f"{name} {size}; a bootstrap needs at least 2, and at most {_MAX_ROWS:,}")
 
 
 def _is_paired(columns: list[Column], paired: bool | None, in_frame: bool) -> bool:
@@ -59,33 +121,7 @@ def _is_paired(columns: list[Column], paired: bool | None, in_frame: bool) -> bo
     return bool(paired)
 
 
-def _labels_for(name: str, value: Any, samples: int, frame: dict[Any, Any] | None) -> list[Any]:
-    if isinstance(value, str):
-        if frame is None or value not in frame:
-            found = (
-                f"the columns are {list(frame)}"
-                if frame
-                else "data has no columns, so give the labels"
-            )
-            raise ValueError(say(arg(name, value), f" is not a column; {found}"))
-        value = frame[value]
-    if value is None:
-        return [None] * samples
-    each = isinstance(value, tuple | list) and len(value) == samples
-    if each and all(x is None or is_sequence(x) for x in value):
-        return list(value)
-    if samples > 1:
-        raise ValueError(
-            say(
-                arg(name),
-                " must be a tuple with labels (or None) for each of the ",
-                f"{samples} unpaired samples",
-            )
-        )
-    return [value]
-
-
-def _complete_rows(columns: list[Column], omit: bool) -> Array | slice:
+def _complete_rows(columns: list[Column], omit: bool) -> Array | None:
     gaps = []
     for column in columns:
         for kind, where in (("NaN or missing", column.missing), ("infinite", column.infinite)):
@@ -100,11 +136,12 @@ def _complete_rows(columns: list[Column], omit: bool) -> Array | slice:
                             arg("nan_policy", "omit"),
                         )
                     )
-    return ~np.any(gaps, axis=0) if gaps else slice(None)
+    return ~np.any(gaps, axis=0) if gaps else None
 
 
-def read_samples(found: Source, scheme: Scheme, omit: bool) -> list[Sample]:
-    paired, axis, strata, clusters, block = scheme
+def read_tables(found: Source, scheme: Scheme, omit: bool) -> list[Table]:
+    """One table, or one for each unpaired sample."""
+    paired, axis, strata, clusters, block, *_ = scheme
     if block and (strata is not None or clusters is not None):
         raise ValueError(
             say(
@@ -125,32 +162,12 @@ def read_samples(found: Source, scheme: Scheme, omit: bool) -> list[Sample]:
         if _is_paired(columns, paired, found.frame is not None)
         else [[c] for c in columns]
     )
-    labels = [
-        _labels_for(*pair, len(groups), found.frame)
-        for pair in (("strata", strata), ("clusters", clusters))
-    ]
-    result = []
-    for group, *given in zip(groups, *labels, strict=True):
-        tags = [
-            None if x is None else read_labels(name, x, len(group[0].values))
-            for name, x in zip(("strata", "clusters"), given, strict=True)
-        ]
-        kept = _complete_rows(group + [tag for tag in tags if tag], omit)
-        arrays = [column.values[kept] for column in group]
-        rows = len(arrays[0])
-        if not 2 <= rows <= _MAX_ROWS or not all(x.size for x in arrays):
-            size = (
-                "is empty"
-                if not all(x.size for x in arrays)
-                else f"has {rows:,} usable row{'s' * (rows > 1)}"
-            )
-            raise ValueError(
-                f"{group[0].name} {size}; a bootstrap needs at least 2, and at most {_MAX_ROWS:,}"
-            )
-        if found.as_matrix and len(arrays) > 1:
-            arrays = [np.column_stack(arrays)]
-        stratum, cluster = (codes(tag.values[kept]) if tag else None for tag in tags)
-        result.append(
-            Sample(arrays, Design.of(rows, stratum, cluster, block), len(group[0].values) - rows)
-        )
-    return result
+    lengths = [len(group[0].values) for group in groups]
+    labels = [labels_for(*pair, lengths, found.frame) for pair in scheme.labels.items()]
+    tables = []
+    for group, *tags in zip(groups, *labels, strict=True):
+        complete = _complete_rows(group + [x for tag in tags if tag for x in tag.columns], omit)
+        _check_size(group[0].name, [column.values for column in group])
+        stratum, cluster = (tag and tag.codes(slice(None)) for tag in tags[:2])
+        tables.append(Table(group, complete, found.as_matrix, scheme, stratum, cluster, *tags[2:]))
+    return tables

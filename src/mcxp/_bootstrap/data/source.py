@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._messages import show
 from ..._statistic import Signature
-from .columns import refuse_sparse
+from .columns import is_sequence, refuse_sparse
+from .labels import names_in
 
 
 class Source(NamedTuple):
@@ -41,15 +42,16 @@ def _frame(data: Any) -> dict[Any, Any] | None:
     return {name: data[name] for name in names}
 
 
-def source(data: Any, signature: Signature, labels: Sequence[Any]) -> Source:
-    """`labels` are the `strata` and `clusters` arguments, whose columns are not data."""
+def source(data: Any, signature: Signature, labels: Iterable[Any]) -> Source:
+    """`labels` are the arguments such as `strata`, whose columns are not data."""
     refuse_sparse("data", data)
     if (frame := _frame(data)) is None:
         several = isinstance(data, tuple | list) and len(data) and is_sequence(data[0])
         arrays = list(data) if several else [data]
         titles = [f"data[{k}]" for k in range(len(arrays))] if len(arrays) > 1 else ["data"]
         return Source(arrays, titles, None, None)
-    others = [name for name in frame if not any(isinstance(x, str) and x == name for x in labels)]
+    labelling = {name for value in labels for name in names_in(value, frame)}
+    others = [name for name in frame if name not in labelling]
     if not others:
         raise ValueError(f"data has no column to resample, only {list(frame)}; add one")
     taken = signature.columns(list(frame), others)
@@ -81,9 +83,3 @@ def check_arguments(found: Source, signature: Signature) -> None:
             "give one with a parameter for each, such as lambda a, b: a.mean() - b.mean(), or "
             "for one table pass np.array(rows)"
         )
-
-
-def is_sequence(x: Any) -> bool:
-    return (
-        getattr(x, "ndim", 1) > 0 and hasattr(x, "__getitem__") and not isinstance(x, str | bytes)
-    )

@@ -59,6 +59,8 @@ def _other_lengths(design: Design) -> Sequence[int]:
 def _shortcut(
     statistic: Statistic, samples: Sequence[Sample], seed: int, studentized: bool
 ) -> Prepared:
+    if any(sample.design.stationary for sample in samples):
+        raise NoShortcut("its blocks differ in length")
     columns, tables = [], []
     for sample in samples:
         numbers, types = zip(*map(_coded, sample.columns), strict=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,14 @@ from ..._messages import arg, say
 from ..._random.stream import Stream
 from ..._statistic import Statistic
 from ..._stats.outputs import Output
-from ..data import Design, Sample
+from ..data import Design, Sample, Urns
 from ..data.identities import Identity
-from ..jackknife import Deletions, bootknifed
+from ..jackknife import EXACT_JACKKNIFE, Deletions, bootknifed, jackknife_groups
 from ..observed import copies
 from .base import Draws, in_batches
 from .indices import Units
 from .rows import OnDevice
 
-_EXACT_JACKKNIFE, _JACKKNIFE_GROUPS = 2000, 256
 _WILD, _NUDGES = 1e8, (1 + 1e-9, 1 - 3e-9, 1 + 7e-9, 1 - 11e-9, 1 + 13e-9, 1 - 17e-9)
 _PROBED_ROWS = 4096
 _VALUES_PER_BATCH = 2  # times the backend's `call_size`
@@ -50,7 +48,7 @@ class Whole:
     def bootknifed(self) -> Array:
         """A jackknife over groups merges strata, whose bias is then too small to matter."""
         designs = [s.design for s in self.samples]
-        return bootknifed(designs) & all(d.units <= _EXACT_JACKKNIFE for d in designs)
+        return bootknifed(designs) & all(d.units <= EXACT_JACKKNIFE for d in designs)
 
     @property
     def cost(self) -> float | None:
@@ -70,7 +68,7 @@ class Whole:
         builder, strata_before = Builder(self, backend), 0
         for k, sample in enumerate(self.samples):
             rng = np.random.default_rng([self.seed, k])
-            group, stratum = _jackknife_groups(sample.design.disjoint(), rng)
+            group, stratum = jackknife_groups(sample.design.disjoint(), rng)
             for left_out in _equal_runs(np.bincount(group), builder.batch_size):
                 shapes = [(len(left_out), s.design.rows) for s in self.samples]
                 rows = [np.broadcast_to(np.arange(shape[1]), shape) for shape in shapes]
@@ -81,6 +79,34 @@ class Whole:
                     )
                 yield Deletions(values, strata_before + stratum[left_out])
             strata_before += len(sample.design.strata)
+
+
+class StationaryRows:
+    """Draws the rows of Politis and Romano's (1994) blocks, which have geometric lengths."""
+
+    def __init__(self, backend: Backend, entropy: list[int], design: Design) -> None:
+        self.backend, self.entropy, self.design = backend, entropy, design
+        self.urns = Urns.of(design.strata)
+
+    def __call__(self, resamples: range) -> Array:
+        return self.backend.asarray(np.stack([self._rows(k) for k in resamples]))
+
+    def _rows(self, resample: int) -> Array:
+        n, rng = self.design.rows, np.random.default_rng([*self.entropy, resample])
+        # A block starts at each row after the first with the same chance.
+        count = rng.binomial(n - 1, 1 / self.design.block)
+        places = np.append(0, 1 + np.sort(rng.choice(n - 1, count, replace=False, shuffle=False)))
+        shifts = rng.integers(n, size=count + 1) - places
+        rows = np.repeat(shifts, np.diff(places, append=n)) + np.arange(n)
+        return rows - n * (rows >= n)
+
+
+def _by_units(sample: Sample) -> Sample:
+    """Stationary blocks are drawn as their rows."""
+    design = sample.design
+    return (
+        sample._replace(design=Design(design.rows, design.strata)) if design.stationary else sample
+    )
 
 
 class Builder:
@@ -95,23 +121,25 @@ class Builder:
         if self.statistic.caller.ways == [whole.statistic.call]:  # so spare each call the detour
             self.statistic = whole.statistic
         self.samples = [
-            OnDevice(sample, whole.statistic, backend, identities)
+            OnDevice(_by_units(sample), whole.statistic, backend, identities)
             for sample, identities in zip(whole.samples, whole.identities, strict=True)
         ]
         self.wild = _WILD * np.maximum(abs(whole.observed), 1)
         fitting = max(backend.call_size * _VALUES_PER_BATCH // whole.size, 1)
         self.batch_size = 1 if any(s.design.clustered for s in self.samples) else fitting
 
-    def units(self, bootknife: bool = False) -> list[Units]:
+    def units(self, bootknife: bool = False) -> list[Units | StationaryRows]:
         """What draws each sample's units."""
         return [
-            Units(
+            StationaryRows(self.backend, [self.whole.seed, k], sample.design)
+            if sample.design.stationary
+            else Units(
                 self.backend,
                 Stream(self.whole.seed, f"sample {k}"),
                 sample.design.urns,
                 bootknife and sample.design.bootknife,
             )
-            for k, sample in enumerate(self.samples)
+            for k, sample in enumerate(self.whole.samples)
         ]
 
     def on_units(self, units: Sequence[Array]) -> Array:
@@ -166,20 +194,3 @@ def _equal_runs(sizes: Array, most: int) -> Iterator[Array]:
         stop = start + (len(alike) if alike.all() else int(alike.argmin()))
         yield np.arange(start, stop)
         start = stop
-
-
-def _jackknife_groups(design: Design, rng: Any) -> tuple[Array, Array]:
-    """The group with which each row is left out, and each group's stratum.
-
-    Groups are single units or, so that time stays linear, random sets that are even across strata.
-    """
-    unit = np.arange(design.rows) if design.unit is None else design.unit
-    stratum = np.repeat(np.arange(len(design.strata)), design.strata)
-    if len(stratum) <= _EXACT_JACKKNIFE:
-        return unit, stratum
-    shuffled = rng.permutation(len(stratum))
-    group = np.empty(len(stratum), np.intp)
-    group[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = (
-        np.arange(len(stratum)) % _JACKKNIFE_GROUPS
-    )
-    return group[unit], np.zeros(_JACKKNIFE_GROUPS, int)
