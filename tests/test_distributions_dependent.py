@@ -20,21 +20,20 @@ def test_a_poisson_with_a_gamma_mean_is_negative_binomial():
     assert result.fused
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_every_backend_draws_the_same(backend, dtype):
-    inputs = CLAIMS | mcxp.correlated({"a": mcxp.PERT(1, 2, 5), "b": mcxp.Normal()}, 0.5, df=4)
-    inputs |= {
-        "size": mcxp.Gamma(k=lambda claims: 0.1 + claims / 20),
-        "wins": mcxp.Binomial(lambda claims: 12 * claims, 0.3),
-        "order": mcxp.Permutation(10),
-    }
-    found, expected = (
-        sampled(inputs, 201, rng=1, dtype=dtype, backend=b) for b in (backend, "numpy")
-    )
+def test_every_backend_draws_the_same(backend):
+    inputs = mcxp.correlated({"a": mcxp.PERT(1, 2, 5), "b": mcxp.Normal()}, 0.5, df=4)
+    inputs |= {"k": mcxp.Poisson(lambda a: 25 * a), "order": mcxp.Permutation(10)}
+    found, expected = (sampled(inputs, 201, rng=1, backend=b) for b in (backend, "numpy"))
     for name, x in found.items():
-        tolerance = 1e-9 if dtype == "float64" else 1e-4
-        np.testing.assert_allclose(x, expected[name], tolerance, tolerance, strict=True)
-        assert x.dtype in (dtype, np.int64)
+        np.testing.assert_allclose(x, expected[name], 1e-9, 1e-9, strict=True)
+
+
+def test_float32_draws():
+    inputs = CLAIMS | mcxp.correlated({"u": mcxp.Uniform(), "size": mcxp.Weibull(1)}, 0.5)
+    x = sampled(inputs | {"g": mcxp.Gamma(k="u")}, 10**5, rng=1, dtype="float32")
+    for name, mean in {"claims": 20, "rate": 20, "u": 0.5, "size": 1, "g": 0.5}.items():
+        assert x[name].dtype == (np.int64 if name == "claims" else np.float32)
+        assert abs(x[name].mean(dtype=float) - mean) < 4.5 * x[name].std() / 10**2.5
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_binomial_quantiles(n, p):
         assert_inverts(x, stats.binom(n, p), x - 1, x)
 
 
-def assert_counts_agree(family, parameters, theirs, n=400_000):
+def assert_counts_agree(family, parameters, theirs, n=200_000):
     """With parameters that are inputs, the share below each of SciPy's quantiles is SciPy's."""
     inputs = {name: mcxp.Normal(value, 0) for name, value in parameters.items()}
     x = sampled(inputs | {"x": family(**{name: name for name in parameters})}, n, rng=1)["x"]

@@ -141,6 +141,12 @@ def test_functions_name_inputs_constants_and_sweep_keys():
     assert_near(result["paid"], 3 * growth)
 
 
+def test_a_process_inside_another_counts_its_own_steps():
+    inner = mcxp.Process(lambda y, steps: {"y": y + steps}, {"y": 0}, steps=4)
+    outer = walk(step=lambda x, z, steps: {"x": x + z["y"] * steps}, draws={"z": inner}, steps=3)
+    assert mcxp.sample({"w": outer}, 2)["w"]["x"].tolist() == [18, 18]
+
+
 def test_a_markov_chain():
     moves = np.array([[0.9, 0.1, 0], [0.2, 0.5, 0.3], [0, 0.4, 0.6]])
     draws = {"next": mcxp.Choice(range(3), p=lambda at: moves[at])}
@@ -175,6 +181,7 @@ def test_a_long_process_stops_on_max_time():
         (lambda: walk(step=lambda x, z: x + z), "no dict"),
         (lambda: walk(step=lambda x, z: {"y": z}), r"keys \['y'\]"),
         (lambda: walk(step=lambda x, y: {"x": y}), "refers to 'y'"),
+        (lambda: walk(step=lambda z: {"x": ~z}, draws={"z": mcxp.Bernoulli(0.5)}), "z == 0"),
         (lambda: walk(until=lambda x: x), "one Boolean"),
         (lambda: walk(until=lambda z: z > 0), "asked before each step"),
         (lambda: walk(start={"steps": 0}), "own count"),

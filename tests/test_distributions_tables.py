@@ -110,6 +110,11 @@ def test_a_poisson_binomial_of_many_probabilities():
     np.testing.assert_array_equal(x, stats.binom(70, 0.3, loc=2).ppf(GRID))
 
 
+def test_a_discrete_distribution_moved_by_a_fraction():
+    x = quantiles(stats.poisson(2, loc=0.1))
+    np.testing.assert_allclose(x, stats.poisson(2).ppf(GRID) + 0.1)
+
+
 def test_a_wide_beta_binomial():
     x = np.floor(quantiles(stats.betabinom(10**6, 0.5, 0.5)))
     cdf = np.append(0, np.cumsum(stats.betabinom(10**6, 0.5, 0.5).pmf(np.arange(10**6 + 1))))

@@ -35,6 +35,8 @@ class Distribution(ABC):
     direction = 1
     #: Whether it can be drawn only in a scope, even if it names nothing.
     composite = False
+    #: Whether its draws are the integers 0 and 1, which users may take for Booleans.
+    binary = False
     _asked: Shape = None
     _scope: Scope | None = None
 

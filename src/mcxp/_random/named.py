@@ -46,4 +46,6 @@ def draw_all(
     for name in in_drawing_order(random):
         own = prefix + name
         scope.values[name] = random[name].draw_in(scope.of(own), stream.named(own))
+        scope.binary.discard(name)
+        scope.binary.update([name] * random[name].binary)
     return {name: scope.values[name] for name in random}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import ModelError, show
-from .._fusion import Array, Node, Traced, Untraceable, freeze, private, record
+from .._fusion import Array, Code, Node, Traced, Untraceable, freeze, private, record
 from .._fusion.bounds import Bounds
 from .._fusion.closure import generator_states
 from .._fusion.length import SymbolicBatch
@@ -93,12 +93,15 @@ class Scope:
     guards: list[Guard] = field(default_factory=list)
     #: What several inputs draw together, such as a copula's scores.
     shared: dict[Any, Any] = field(default_factory=dict)
+    #: The names of draws that are the integer 0 or 1.
+    binary: set[str] = field(default_factory=set)
     #: Where loops are cut short, in draws that only try a model.
     longest: int | None = None
 
     def inside(self, values: Mapping[str, Any]) -> Scope:
         """The scope of one pass of a loop, which has its own guards."""
-        return Scope(self.values | dict(values), self.owner, longest=self.longest)
+        binary = self.binary - values.keys()
+        return replace(self, values=self.values | dict(values), guards=[], shared={}, binary=binary)
 
     def of(self, owner: str) -> Scope:
         return replace(self, owner=owner)
@@ -135,7 +138,8 @@ class Scope:
         """A user's function of `first` and of the names that it takes, which it sees as batches."""
         names = list(names_of(function))[len(first) :]
         if _takes_any(function):
-            names += [name for name in self.values if name not in names_of(function)]
+            own = names_of(function)
+            names += [name for name in self.values if name not in own and name[:1] != "/"]
         named = {name: self.values[name] for name in names if name in self.values}
         states, batches = generator_states(function), [_Samples(length) for length in _LENGTHS]
         try:
@@ -154,6 +158,12 @@ class Scope:
                 f"in the input {self.owner!r}, the function for {role} draws its own random "
                 "numbers, or changes between calls or with the batch's length; make each random "
                 "quantity an input, or one of a Process's draws"
+            )
+        binary = {named[name].node: name for name in self.binary & named.keys()}
+        for node in _inverted(graphs[0][0], inputs) & binary.keys():
+            raise ModelError(
+                f"in the input {self.owner!r}, the function for {role} applies ~ to "
+                f"{binary[node]!r}, which is the integer 0 or 1; write ({binary[node]} == 0)"
             )
         for x, low, high, what in batches[0].ranges:
             problem = partial(_outside, self.owner, role, what, low, high)
@@ -229,6 +239,12 @@ def _on_batch(
         return record(lambda: run(private))
     except Raised:  # it may have tripped over a stand-in
         return record(lambda: run(lambda function: function))
+
+
+def _inverted(code: Code, inputs: list[Node]) -> set[Node]:
+    """The inputs to which `code` applies ``~``."""
+    operands = (code.steps[step.args[0]] for step in code.steps if step.op == "invert")
+    return {inputs[step.attr] for step in operands if step.op == "input"}
 
 
 def _graph(result: Any, inputs: list[Node]) -> Any:

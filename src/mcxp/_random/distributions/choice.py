@@ -11,7 +11,7 @@ import numpy as np
 from ... import _checks as check
 from ..._fusion import I64, Array, DType, Traced, kernel
 from ..base import Distribution, Shape, checked_shape, host_array, numbers, parameter
-from ..scope import is_reference
+from ..scope import is_reference, spelled
 from ..stream import Stream
 from .inverse_cdf import InverseCDF, atoms
 
@@ -140,6 +140,9 @@ class Permutation(Choice):
         values = parameters["values"]
         size = None if is_reference(values) else len(_checked_values("values", values))
         super()._define(size, values=values)
+
+    def __repr__(self) -> str:
+        return f"Permutation({spelled(self.parameters['values'])})"
 
 
 def _distinct(u: Array, count: int) -> Array:

@@ -171,7 +171,7 @@ class Bernoulli(Distribution):
     """
 
     p: Array
-    direction = -1
+    direction, binary = -1, True
 
     def __init__(self, p: Any, *, shape: Shape = None) -> None:
         self._define(shape, p=p)

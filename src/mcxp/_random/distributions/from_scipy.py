@@ -194,7 +194,7 @@ def _tabulate(distribution: Any) -> _Table:
         )
     each = [_functions(distribution, shape, index) for index in np.ndindex(shape)]
     elements = [
-        _listed(distribution, f, shape, index) or tabulate(f)
+        _listed(distribution, f, shape, index) or _moved(tabulate(f), f.offset)
         for f, index in zip(each, np.ndindex(shape), strict=True)
     ]
     discrete = each[0].discrete
@@ -206,6 +206,13 @@ def _tabulate(distribution: Any) -> _Table:
     description = _description(distribution, each)
     marks = np.floor(marks) if whole else marks
     return _Table(InverseCDF(elements, shape), discrete, whole, digest, description, marks)
+
+
+def _moved(pieces: Pieces, offset: float) -> Pieces:
+    if not offset:
+        return pieces
+    pieces.coefficients[:, 0] += offset
+    return pieces._replace(low=pieces.low + offset, high=pieces.high + offset)
 
 
 def _description(distribution: Any, each: list[Functions]) -> list[Any]:
@@ -272,12 +279,17 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
         d = family(**{k: np.broadcast_to(x, shape)[index] for k, x in _parameters(d).items()})
     discrete = isinstance(family, stats.rv_discrete)
     generic, own = stats.rv_discrete if discrete else stats.rv_continuous, type(family)
+    offset, listed = 0.0, hasattr(family, "xk") or family.name == "poisson_binom"
+    if discrete and not listed and (loc := float(_parameters(d).get("loc", 0))) % 0.5:
+        # SciPy would round k + loc, and then find no mass there.
+        offset, d = loc, family(**(_parameters(d) | {"loc": 0}))
+        low, high = map(float, d.support())
     if family.name == "vonmises":  # its density repeats, but its draws lie within one turn
         low, high = d.median() - np.pi, d.median() + np.pi
     summed = own._cdf is generic._cdf or family.name in _SLOW_CDFS
     return Functions(
         d.ppf, d.isf, d.cdf, d.sf, d.pmf if discrete else d.pdf, d.mean, low, high, discrete,
         has_ppf=own._ppf is not generic._ppf and family.name not in _SLOW_QUANTILES,
-        has_cdf=not summed,
-        accuracy=1e-6 if _named_family(distribution) is not None else 1e-9,
+        has_cdf=not summed, offset=offset,
+        accuracy=1e-9 if _named_family(distribution) is None else 1e-6 if discrete else 1e-5,
     )  # fmt: skip

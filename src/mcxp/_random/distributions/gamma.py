@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._fusion import Array
+from ..._fusion import Array, Macro
 from ..base import Distribution, Shape
 from ..scope import traced
 from ..stream import Stream
@@ -38,6 +38,13 @@ def log_unit_gamma(stream: Stream, k: Array) -> Array:
 
     root = stream.part("root").precise_uniform().op("log_positive") / k
     return until_accepted(stream, attempt) + np.log(d / k) + np.where(small, root, 0.0)
+
+
+@Macro
+def _from_logit(logit: Array) -> Array:
+    odds = np.exp(-abs(logit))
+    nearer = odds / (1 + odds)
+    return np.where(logit < 0, nearer, 1 - nearer)
 
 
 class _OfGammas(Distribution):
@@ -114,9 +121,7 @@ class Beta(_OfGammas):
         else:
             logit = log_unit_gamma(stream.part("a"), self.a) + np.log(self.a / self.b)
             logit = logit - log_unit_gamma(stream.part("b"), self.b)
-        odds = np.exp(-abs(logit))
-        nearer = odds / (1 + odds)
-        return np.where(logit < 0, nearer, 1 - nearer)
+        return _from_logit(logit)
 
     def draw(self, stream: Stream) -> Array:
         return self._fraction(stream).astype(stream.dtype)

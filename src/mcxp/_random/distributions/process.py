@@ -23,6 +23,7 @@ MAX_STEPS, MAX_TERMS = 10**12, 10**8
 _MAX_RANDOM_STEPS = 10**9
 _TYPICAL_STEPS = 1000  # a guess for a process that stops by itself, which only sizes the jobs
 _STEPS = "steps"
+_COUNTED = "/steps"  # in a scope whose "steps" is a process's count
 
 
 def _part(name: str, value: Any) -> Any:
@@ -170,7 +171,9 @@ class Process(Composite):
 
     def _seeing(self, scope: Scope, state: State, taken: Array) -> Scope:
         scope.values.update({key: state[key] for key in self.start})
-        scope.values.setdefault(_STEPS, taken)  # an input or constant of that name comes first
+        scope.binary.difference_update(self.start)
+        if _STEPS not in scope.values or _COUNTED in scope.values:  # an input's name comes first
+            scope.values.update({_STEPS: taken, _COUNTED: None})
         return scope
 
     def _verdict(self, scope: Scope, state: State, taken: Array) -> State:
@@ -215,6 +218,7 @@ class Process(Composite):
 
         def advance(inner: Scope, k: Array, state: State, tossed: State | None = None) -> State:
             own = self._seeing(inner.inside(tossed or {}), state, k)
+            own.binary.update(coins)
             draw_all(others, own, stream.in_pass(k, bound), f"{stream.name}/")
             state = state | self._changes(own, stream.dtype)
             inner.guards.extend(own.guards)

@@ -41,6 +41,8 @@ class Functions(NamedTuple):
     has_cdf: bool = True
     #: How far its CDF can be trusted. Many of SciPy's own are numerical integrals inside.
     accuracy: float = 1e-6
+    #: What is to be added to the values that these functions speak of.
+    offset: float = 0.0
 
 
 class _NoTable(Exception):
@@ -66,7 +68,7 @@ def _checked(pieces: Pieces, f: Functions) -> Pieces:
     if f.discrete and not f.has_cdf:
         return pieces  # its CDF adds up the same masses, whose total has been checked
     tails = _TAILS if f.has_cdf else _BODY  # an integral is slow, and unsure far out
-    slack = 1e-5 * tails + (f.accuracy if f.has_cdf else 1e-6)
+    slack = 1e-5 * tails + max(f.accuracy, 0.0 if f.has_cdf else 1e-6)
     for sign, function in ((1, f.cdf), (-1, f.sf)):
         x = pieces.at(sign * tails)
         if f.discrete and pieces.coefficients.shape[1] > 1:
@@ -165,7 +167,7 @@ def _from_integrals(f: Functions) -> Pieces:
     half = np.diff(edges)[:, None] / 2
     heights = np.nan_to_num(density(edges[:-1, None] + half * (1 + nodes)))
     below = np.append(0, np.cumsum(heights * half @ weights))
-    if not abs(below[-1] - 1) < 1e-3:
+    if not abs(below[-1] - 1) < 1e-5:
         raise _NoTable(f"its density integrates to {below[-1]:.6g}")
     slopes = np.nan_to_num(density(edges), posinf=0.0)
     spline = CubicHermiteSpline(edges, below / below[-1], slopes / below[-1])
