@@ -14,7 +14,6 @@ import numpy as np
 
 from .._backends import HOST, Backend, to_host
 from .._fusion import F32, I64, Array, DType, Host, kernel
-from .._model.continuity import continuous
 from .._model.drawing import Drawer
 from .._model.jobs import Task
 from .._random.samplers import Block, Sampler, Sobol
@@ -54,7 +53,7 @@ def best_rotations(
     candidates = [{}, bridges]
     if steepest := pilots.steepest():
         candidates.append(bridges | {b: bridges[b].towards(rows) for b, rows in steepest.items()})
-    elif all(continuous(call.prepared) or [False]):  # its gradients show all that it does
+    elif pilots.sloping:  # and in all directions alike
         return {}
     variances = [pilots.variance(rotations) for rotations in candidates]
     variances[0] /= _WORTH
@@ -68,6 +67,7 @@ class _Pilots:
     vectors: Sequence[Block]
     size: int  # of which each pilot takes a share
     budget: Budget
+    sloping: bool = False  # whether gradients were taken, and not all zero
 
     @property
     def backend(self) -> Backend:
@@ -80,7 +80,9 @@ class _Pilots:
         call, plain = self.call, self.points
         points = _Unwatched(plain.seed, plain.first, rotations, copies=plain.copies)
         here = Placement([self.backend], 1, None)
-        run = Run(call.prepared, points, call.moments(points), here)
+        # With no allowance for jumps, which would make the choice depend on tracing.
+        sums = replace(call.moments(points), continuous=(True,) * len(call.prepared.outputs))
+        run = Run(call.prepared, points, sums, here)
         *_, tally = run.advance(run.empty, run.tasks(0, self.size // 8 // points.copies))
         self.budget.spent += self.size // 8
         with np.errstate(all="ignore"):
@@ -95,6 +97,8 @@ class _Pilots:
         slopes = None if stepwise else self._gradients()
         if slopes is None or not slopes.any():
             slopes = self._regression()
+        else:
+            self.sloping = True
         lengths = np.sqrt((slopes**2).sum(axis=(1, 2), keepdims=True))
         rows = (slopes / np.where(lengths > 0, lengths, 1)).reshape(-1, slopes.shape[-1])
         parts = np.split(rows, np.cumsum([block.size for block in self.vectors])[:-1], axis=1)
