@@ -139,6 +139,8 @@ class _LLVM(ValueWriter):
             scalar_type(_BYTE if dtype == BOOL else dtype),
             I64 if dtype == BOOL else dtype,
         )
+        if index.dtype not in (I64, U64):
+            index = self.op("cast", I64, [index])
         base = self._at(element, f"%array{2 + table}", offset)
         result = "poison"
         for k, lane in enumerate(self._lanes(index) if index.varies else [index.text]):

@@ -17,6 +17,7 @@ from .model import Model
 from .recording import Graph, record_at, same_bytes
 
 _MAX_STEPS = 8000  # that no loop holds; beyond it, calling the model is the faster way
+_MAX_UNLIKE_POINTS = 128  # each is compiled, which costs as much as calling it on 10**5 samples
 _KEEPS_BINARY = (
     "cast", "gather", "concat", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or",
     "bitwise_xor",
@@ -30,7 +31,7 @@ def record_sweep(model: Model, draws: Mapping[Any, Traced], first: Graph) -> lis
         raise Untraceable("its outputs differ between points of the sweep")
     if not _fit(graphs[:1]):
         raise Untraceable(f"it has more than {_MAX_STEPS:,} operations that do not repeat")
-    if not uniform(graphs) and not _fit(graphs):
+    if not uniform(graphs) and (len(graphs) > _MAX_UNLIKE_POINTS or not _fit(graphs)):
         raise Untraceable("its steps differ between the points of a long sweep")
     return graphs
 
