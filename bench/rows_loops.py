@@ -1,10 +1,10 @@
 """Models written as long Python loops."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from harness import Race, row
-from peers import numba_loop
+from harness import THREADS, Race, row
 
 import mcxp
 
@@ -29,18 +29,31 @@ def heston(steps):
 
 
 def numba_heston(steps):
+    import numba
+
     dt = 1 / steps
 
-    def payoff(g):
-        s, v = 100.0, LEVEL
-        for _ in range(steps):
-            a, b, positive = g.standard_normal(), g.standard_normal(), max(v, 0.0)
-            root = math.sqrt(positive * dt)
-            s = s * math.exp((RATE - 0.5 * positive) * dt + root * a)
-            v = v + PULL * dt * (LEVEL - positive) + WOBBLE * root * (RHO * a + REST * b)
-        return max(s - 100, 0.0)
+    @numba.njit(nogil=True, fastmath=True)
+    def total(g, n):
+        paid = 0.0
+        for _ in range(n):
+            s, v = 100.0, LEVEL
+            for _ in range(steps):
+                a, b, positive = g.standard_normal(), g.standard_normal(), max(v, 0.0)
+                root = math.sqrt(positive * dt)
+                s = s * math.exp((RATE - 0.5 * positive) * dt + root * a)
+                v = v + PULL * dt * (LEVEL - positive) + WOBBLE * root * (RHO * a + REST * b)
+            paid += max(s - 100, 0.0)
+        return paid
 
-    return numba_loop(payoff)
+    def run(n):
+        # Paths are long, so even a few of them are worth sharing between threads.
+        share = max(n // THREADS, 1)
+        generators = [np.random.Generator(np.random.SFC64(seed)) for seed in range(THREADS)]
+        with ThreadPoolExecutor(THREADS) as pool:
+            return sum(pool.map(total, generators, [share] * THREADS)) / (share * THREADS)
+
+    return run
 
 
 def heston_race(steps, n):

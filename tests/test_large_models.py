@@ -85,6 +85,16 @@ def test_many_outputs():
         assert results[name].fused and results[name].value == pytest.approx(y.mean())
 
 
+@pytest.mark.parametrize(("points", "fused"), [(70, True), (252, False)])
+def test_a_sweep_whose_points_differ_is_called_if_it_is_long(points, fused):
+    inputs = {"z": mcxp.Normal(shape=points)}
+    sweep = {"k": range(1, points + 1)}
+    result = mcxp.simulate(lambda z, k: z[:, :k].sum(1), inputs, 101, rng=1, sweep=sweep)
+    expected = sampled(inputs, 101, rng=1)["z"].cumsum(1).mean(0)
+    assert result.fused == fused
+    np.testing.assert_allclose(result.value, expected, atol=1e-12)
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's peak memory")
 def test_the_largest_input_takes_little_memory():
     printed = output_of("""

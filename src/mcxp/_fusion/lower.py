@@ -493,8 +493,12 @@ class Lowering:
     def _on_sum(self, k: int, step: Step) -> list[Value]:
         starts, terms = self.slots, [self._samples(i) for i in step.args]
         for start in (starts[j] for j in self.outputs[k]):
-            place = self._index(self.element, 1, self._int(start))
-            self.writer.sum(self._index(self.point, starts[-1], place), step.dtype, terms)
+            slot = self._int(start)
+            if step.size > 1:
+                slot = self._index(self.element, 1, slot)
+            if self.points > 1:
+                slot = self._index(self.point, starts[-1], slot)
+            self.writer.sum(slot, step.dtype, terms)
         return []
 
     def _on_sum_rows(self, k: int, step: Step) -> list[Value]:

@@ -18,6 +18,7 @@ from .recording import Graph, record_at, same_bytes
 
 _MAX_STEPS = 8000  # that no loop holds; beyond it, calling the model is the faster way
 _MAX_UNLIKE_POINTS = 128  # each is compiled, which costs as much as calling it on 10**5 samples
+_UNLIKE = "its steps differ between the points of a long sweep"
 _KEEPS_BINARY = (
     "cast", "gather", "concat", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or",
     "bitwise_xor",
@@ -26,13 +27,17 @@ _KEEPS_BINARY = (
 
 def record_sweep(model: Model, draws: Mapping[Any, Traced], first: Graph) -> list[Graph]:
     """The graph at each point."""
-    graphs = sharing_code([first, *(record_at(model, draws, k) for k in range(1, model.points))])
+    graphs = [first]
+    for point in range(1, model.points):
+        graphs.append(sharing_code([first, record_at(model, draws, point)])[1])
+        if graphs[-1].code is not first.code and model.points > _MAX_UNLIKE_POINTS:
+            raise Untraceable(_UNLIKE)
     if any([o[:3] for o in g.outputs] != [o[:3] for o in first.outputs] for g in graphs):
         raise Untraceable("its outputs differ between points of the sweep")
     if not _fit(graphs[:1]):
         raise Untraceable(f"it has more than {_MAX_STEPS:,} operations that do not repeat")
     if not uniform(graphs) and (len(graphs) > _MAX_UNLIKE_POINTS or not _fit(graphs)):
-        raise Untraceable("its steps differ between the points of a long sweep")
+        raise Untraceable(_UNLIKE)
     return graphs
 
 
