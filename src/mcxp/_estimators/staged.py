@@ -16,9 +16,11 @@ import numpy as np
 from .._accumulate.base import Accumulator
 from .._accumulate.refining import Refined, refine
 from .._accumulate.sums import StatisticSums
+from .._backends import HOST
 from .._random.samplers import Sampler
 from .._run.finite import Finite
 from .._run.follow import Goal, State, follow
+from .._run.placement import Placement
 from .._run.run import Run
 from .atoms import with_atoms
 from .running import Call
@@ -37,8 +39,9 @@ def in_stages(
     level, size, repeats = call.options.confidence_level, _FIRST_STAGE, 0
     goal = goal._replace(limit=max(goal.limit - points.spent, points.copies))
     size = goal.limit if goal.limit < _GROWTH * size and not goal.rule else min(size, goal.limit)
-    run, previous, final = call.run(points, extended(sums)), None, False
+    prepared, previous, final = call.prepared, None, False
     while True:
+        run = _run(replace(call, prepared=prepared), points, extended(sums), size, final)
         stage = Goal(points.spent + size, goal.rule if final else None, goal.deadline)
         state = call.follow(run, stage) if final else _pilot(call, run, stage)
         cut_short = state.ended in ("interrupted", "max_time")
@@ -58,7 +61,15 @@ def in_stages(
         else:
             repeats, (size, final) = 0, following
         previous, sums = state, replace(sums, guess=refined.guess)
-        run = state.run.adding(extended(sums))
+        prepared = state.run.prepared  # an audit may have unfused it
+
+
+def _run(call: Call, points: Sampler, sums: Accumulator, size: int, final: bool) -> Run:
+    """A short pilot of a fused model stays on the host, where it costs no launches."""
+    if not final and size <= _GROWTH * _FIRST_STAGE and call.prepared.graphs:
+        here = Placement([HOST], call.options.placement.workers, None)
+        call = replace(call, options=replace(call.options, placement=here))
+    return call.run(points, sums)
 
 
 def _pilot(call: Call, run: Run, goal: Goal) -> State:
