@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .stand_ins import BUILTINS, Function, GpuModule, Module, stand_in
+from .stand_ins import BUILTINS, Function, GpuModule, Module, has_overrides, stand_in
 from .tables import Table
 from .traced import Traced
 from .tracing import Raised, Tracing, current, package_of
@@ -181,7 +181,7 @@ class _Copies:
         if isinstance(x, ModuleType):
             if GpuModule.matches(x):
                 return GpuModule(x, self.of)
-            ours = package_of(x.__name__) in ("numpy", "scipy") or self.tracing.is_users(x.__name__)
+            ours = has_overrides(package_of(x.__name__)) or self.tracing.is_users(x.__name__)
             return Module(x, self.of) if ours else x
         if (other := stand_in(x)) is not None:
             return other

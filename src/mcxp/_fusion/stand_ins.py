@@ -30,15 +30,23 @@ _TAKE_LISTS = {
 }  # fmt: skip
 
 
+def _name(function: Any) -> str:
+    package = package_of(getattr(function, "__module__", None))
+    return f"{package}.{getattr(function, '__name__', '')}"
+
+
+def has_overrides(package: str) -> bool:
+    return any(package_of(name) == package for name in OVERRIDES)
+
+
 class Function:
-    """One of NumPy's or SciPy's functions."""
+    """One of NumPy's or SciPy's functions, or another that has an override."""
 
     __slots__ = ("override", "real")
 
     def __init__(self, real: Any) -> None:
         self.real = real
-        name = f"{package_of(getattr(real, '__module__', None))}.{getattr(real, '__name__', '')}"
-        self.override = OVERRIDES.get(name)
+        self.override = OVERRIDES.get(_name(real))
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         listed = not _LISTS.isdisjoint(map(type, args))
@@ -108,6 +116,8 @@ def stand_in(x: Any) -> Any:
     """The stand-in for a library's function or object, or None."""
     kind: Any = type(x)
     if kind is np.ufunc or (kind in _FUNCTIONS and package_of(x.__module__) in ("numpy", "scipy")):
+        return Function(x)
+    if kind is FunctionType and _name(x) in OVERRIDES:
         return Function(x)
     if x is np.c_:
         return _Columns()

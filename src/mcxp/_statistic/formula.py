@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fusion import Array, Code, evaluator
+from .._fusion import Array, Code, Untraceable, evaluator
 from .._stats.outputs import Output
+from .counted import Rank
 
 _CHUNK = 2**17  # values
 #: An expanded sum below this share of its terms' size counts as zero.
 ROUNDING = 1e-13
+
+
+class NoShortcut(Untraceable):
+    """The statistic is plain array code, but needs whole resamples."""
 
 
 def inputs_of(code: Code, kind: str) -> set[int]:
@@ -23,6 +28,8 @@ def inputs_of(code: Code, kind: str) -> set[int]:
 class Leaf(NamedTuple):
     """The sum of a graph over a table's rows or, with ``q``, its quantile.
 
+    With ``rank``, it is that function of the sorted rows, whose operands are the graph's elements.
+
     The graph's inputs are ("column", k), and ("centre", k): a fixed value for the earlier leaf k,
     about which `separation` expands. Any will do, but digits are lost far from that leaf's value.
     """
@@ -31,10 +38,15 @@ class Leaf(NamedTuple):
     code: Code
     values: list[Any]
     q: float | None
+    rank: Rank | None = None
 
     @property
     def size(self) -> int:
-        return self.code.results[0].size
+        return self.rank.size if self.rank else self.code.results[0].size
+
+    @property
+    def is_sum(self) -> bool:
+        return self.q is None and self.rank is None
 
     @property
     def summand(self) -> tuple[Any, ...]:
@@ -51,7 +63,8 @@ class Leaf(NamedTuple):
         fixed = {("centre", k): centres[k] for k in inputs_of(self.code, "centre")}
         if not (used := inputs_of(self.code, "column")):
             return evaluate(fixed)[0]
-        step = length if len(self.code.steps) <= 2 else max(_CHUNK // self.size, 1)
+        width = self.code.results[0].size
+        step = length if len(self.code.steps) <= 2 else max(_CHUNK // width, 1)
         parts = [
             evaluate(fixed | {("column", k): columns[k][start : start + step] for k in used})[0]
             for start in range(0, length, step)
@@ -63,7 +76,8 @@ class Formula(NamedTuple):
     """The statistic from its leaves, which are the inputs ("leaf", k), and their centres.
 
     ``expanded`` has the first leaf of each sum that `separation` expanded. The code gives the
-    outputs, and then each such sum and the size of its terms.
+    outputs, then each such sum and the size of its terms, and last the conditions under which it
+    holds. ``doubts`` says what is wrong where each of those fails.
     """
 
     leaves: list[Leaf]
@@ -71,21 +85,26 @@ class Formula(NamedTuple):
     code: Code
     values: list[Any]
     expanded: tuple[int, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def rows(self, tables: Sequence[Sequence[Array]]) -> tuple[list[Array], dict[int, Array]]:
         """Each leaf's `rows` of real columns, and the centres: the leaves' own values on them."""
         codes = [self.code, *(leaf.code for leaf in self.leaves)]
         centred = set().union(*(inputs_of(code, "centre") for code in codes))
-        found, centres = [], dict[int, Array]()
+        found, centres, made = [], dict[int, Array](), dict[Any, Array]()
         for k, leaf in enumerate(self.leaves):
-            found.append(x := leaf.rows(columns := tables[leaf.table], centres))
+            columns, summand = tables[leaf.table], leaf.summand
+            if summand not in made:
+                made[summand] = leaf.rows(columns, centres)
+            found.append(x := made[summand])
             if k in centred:
                 with np.errstate(all="ignore"):
-                    value = (
-                        x.mean(axis=0) * len(columns[0])
-                        if leaf.q is None
-                        else np.quantile(x, leaf.q)
-                    )
+                    if leaf.rank:
+                        value = leaf.rank.of(x)
+                    elif leaf.q is None:
+                        value = x.mean(axis=0) * len(columns[0])
+                    else:
+                        value = np.quantile(x, leaf.q)
                 centres[k] = np.reshape(value, (1, -1))
         return found, centres
 
@@ -102,8 +121,12 @@ class Formula(NamedTuple):
         inputs = {("leaf", k): x for k, x in enumerate(leaves)}
         inputs |= {("centre", k): x for k, x in centres.items()}
         found, cases = evaluator(self.code, self.values)(inputs), max(map(len, leaves))
-        found, sums = found[: len(self.outputs)], found[len(self.outputs) :]
+        end = len(found) - len(self.doubts)
+        found, sums, holds = found[: len(self.outputs)], found[len(self.outputs) : end], found[end:]
         if check:
+            for doubt, condition in zip(self.doubts, holds, strict=True):
+                if not condition.all():
+                    raise NoShortcut(doubt)
             check(list(zip(sums[::2], sums[1::2], strict=True)))
         if len(found) == 1 and len(found[0]) == cases:
             return found[0]

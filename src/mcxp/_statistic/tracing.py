@@ -31,6 +31,7 @@ from .._stats.outputs import Output
 from .formula import ROUNDING, Formula, Leaf, inputs_of
 from .function import Statistic
 from .separation import separate
+from .text import Text
 
 
 class ColumnType(NamedTuple):
@@ -39,6 +40,14 @@ class ColumnType(NamedTuple):
     dtype: DType
     shape: tuple[int, ...] = ()
     labels: list[Any] | None = None
+
+
+class Source(NamedTuple):
+    """A table's real columns, each row's cluster if it has one, and what tracing found in them."""
+
+    columns: Sequence[Array]
+    clusters: Array | None
+    seen: dict[Any, Any]
 
 
 class Table(NamedTuple):
@@ -51,20 +60,29 @@ class Table(NamedTuple):
     columns: Sequence[ColumnType]
     length: int
     other_lengths: Sequence[int] = ()
+    source: Source | None = None
 
 
 class Rows(Batch):
-    def __init__(self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]]) -> None:
+    def __init__(self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]], source: Any) -> None:
         super().__init__(length)
-        self.table, self.leaves = table, leaves
+        self.table, self.leaves, self.source = table, leaves, source
+        self.conditions: list[tuple[Traced, str]] = []
         self.expanded: list[tuple[int, Array, Array]] = []  # first leaf, sum, size of its terms
 
     def leaf(self, node: Node, q: float | None = None) -> Array:
         leaf = Leaf(self.table, *freeze([cast(node, F64)]), q)
         if inputs_of(leaf.code, "leaf"):
             raise Untraceable("it takes a quantile of values that depend on all the rows")
-        k, _ = self.leaves.setdefault((leaf.summand, q), (len(self.leaves), leaf))
-        return Traced(Node("input", F64, attr=("leaf", k), size=node.size), (node.size,))
+        return self._add(leaf)
+
+    def _add(self, leaf: Leaf) -> Traced:
+        k, _ = self.leaves.setdefault((leaf.summand, leaf.q, leaf.rank), (len(self.leaves), leaf))
+        return Traced(Node("input", F64, attr=("leaf", k), size=leaf.size), (leaf.size,))
+
+    def expect(self, condition: Traced, doubt: str) -> None:
+        """The formula is right only where this function of the leaves holds."""
+        self.conditions.append((condition, doubt))
 
     def count(self) -> Array:
         return self.leaf(vector(np.ones(1)))
@@ -101,21 +119,6 @@ class Rows(Batch):
         return np.where(abs(total) <= ROUNDING * size, 0.0, total)
 
 
-class _Text:
-    """A traced column of labels, which can only be compared with one of them."""
-
-    def __init__(self, coded: Traced, labels: Array) -> None:
-        self.coded, self.labels = coded, labels
-
-    def __eq__(self, label: object) -> Array:
-        if not isinstance(label, str):
-            raise Untraceable("it compares a column of text with something else than a string")
-        return self.coded == (self.labels.index(label) if label in self.labels else -1)
-
-    def __ne__(self, label: object) -> Array:
-        return ~(self == label)
-
-
 def _output(value: Any) -> Traced:
     if isinstance(value, tuple | list):
         value = np.stack([_output(x) for x in value])
@@ -142,7 +145,7 @@ def _record(
     statistic: Statistic, tables: Sequence[Table], rows: type[Rows]
 ) -> tuple[Formula, list[Rows]]:
     leaves: dict[Any, tuple[int, Leaf]] = {}
-    batches = [rows(table.length, k, leaves) for k, table in enumerate(tables)]
+    batches = [rows(table.length, k, leaves, table.source) for k, table in enumerate(tables)]
     arrays: list[Any] = []
     for batch, table in zip(batches, tables, strict=True):
         for k, (dtype, shape, labels) in enumerate(table.columns):
@@ -152,7 +155,7 @@ def _record(
                 if statistic.vectorized
                 else Traced(node, (1, *shape), batch)
             )
-            arrays.append(x if labels is None else _Text(x, labels))
+            arrays.append(x if labels is None else Text(x, labels))
     results = record(lambda: {name: _output(y) for name, y in statistic.call(arrays).items()})
     if not results:
         raise Untraceable("it returns nothing")
@@ -163,7 +166,10 @@ def _record(
     expanded = [each for batch in batches for each in batch.expanded]
     nodes = [y.node for y in results.values()] + [x.node for _, *pair in expanded for x in pair]
     firsts = tuple(k for k, _, _ in expanded)
-    formula = Formula([leaf for _, leaf in leaves.values()], outputs, *freeze(nodes), firsts)
+    conditions = [each for batch in batches for each in batch.conditions]
+    code, values = freeze(nodes + [x.node for x, _ in conditions])
+    doubts = tuple(doubt for _, doubt in conditions)
+    formula = Formula([leaf for _, leaf in leaves.values()], outputs, code, values, firsts, doubts)
     return formula, batches
 
 
@@ -182,7 +188,7 @@ def trace(statistic: Statistic, tables: Sequence[Table], rows: type[Rows] = Rows
             ]
             for n in tried[1:]
         ]
-        summands = [[leaf.summand for leaf in f.leaves] for f in (formula, *others)]
+        summands = [[(leaf.summand, leaf.rank) for leaf in f.leaves] for f in (formula, *others)]
         if any(f.code != formula.code for f in others) or summands[1:] != summands[:-1]:
             raise Untraceable("its steps depend on the number of rows")
         for place, values in enumerate(zip(*(f.values for f in (formula, *others)), strict=True)):

@@ -8,15 +8,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..._backends import Backend
-from ..._fusion import Array, Untraceable
+from ..._fusion import Array
 from ..._sizes import power_of_two
 from ..._statistic import Leaf
+from ..._statistic.formula import NoShortcut as NoShortcut
 from ..data import Design
 from ..jackknife import Deletions
-
-
-class NoShortcut(Untraceable):
-    """The statistic is plain array code, but needs whole resamples."""
 
 
 class Draws(NamedTuple):

@@ -10,11 +10,14 @@ import numpy as np
 from ..._backends import HOST, Backend
 from ..._fusion import Array, Untraceable
 from ..._statistic import ColumnType, Statistic, Table, trace
+from ..._statistic.stored import StoredRows
+from ..._statistic.tracing import Source
 from ..._stats.outputs import Output
 from ..data import Design, Sample
 from ..data.columns import codes
 from ..data.identities import Identity, identities
 from ..observed import check_batches, check_reduces, observe
+from .. import mirrors  # noqa: F401 (registers other libraries' functions with the tracer)
 from .base import NoShortcut
 from .shortcut import Shortcut
 from .studentized import only_sums
@@ -65,14 +68,16 @@ def _shortcut(
     for sample in samples:
         numbers, types = zip(*map(_coded, sample.columns), strict=True)
         columns.append(numbers)
-        tables.append(Table(types, sample.design.rows, _other_lengths(sample.design)))
-    formula = trace(statistic, tables)
+        design = sample.design
+        source = Source(numbers, design.unit if design.clustered else None, {})
+        tables.append(Table(types, design.rows, _other_lengths(design), source))
+    formula = trace(statistic, tables, StoredRows)
     if not formula.leaves:
         raise Untraceable("it does not use the data")
     outputs, observed = observe(statistic, samples, HOST)
     shortcut = Shortcut(formula, columns, [sample.design for sample in samples], seed)
     if studentized and not only_sums(shortcut):
-        raise NoShortcut("it takes a quantile, whose standard error needs nested resamples")
+        raise NoShortcut("it sorts its rows, so its standard error needs nested resamples")
     if outputs != formula.outputs or not shortcut.agrees(observed):
         raise Untraceable("its graph did not give the same value as the function itself")
     check_batches(statistic, samples, outputs, HOST, slice(8))

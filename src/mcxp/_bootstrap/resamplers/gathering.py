@@ -10,6 +10,7 @@ Each way keeps the bootstrap's distribution, and is chosen by the data alone:
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,6 @@ class _Split(NamedTuple):
     is left over, whose first position and size are ``rest``.
     """
 
-    draws: int
     weights: Array
     rows: Array | None = None
     starts: Array = np.zeros(0, int)
@@ -66,13 +66,13 @@ def _split(table: Array, first: int, size: int, draws: int, slab: int) -> _Split
     """An urn's split, if a multinomial costs less than it saves."""
     most = min(draws // _DRAWS_PER_CATEGORY, _MAX_DISTINCT)
     if (few := _distinct(table[first : first + size], most)) is not None:
-        return _Split(draws, few[1] / size, few[0])
+        return _Split(few[1] / size, few[0])
     slabs, rest = divmod(size, slab)
     if slabs < 2 or draws * slab < 2 * _DRAWS_PER_CATEGORY * size // table.shape[1]:
         return None
     weights = np.append(np.full(slabs, slab), rest) / size
     left_over = (first + size - rest, rest) if rest else (0, 1)
-    return _Split(draws, weights, None, first + slab * np.arange(slabs), left_over)
+    return _Split(weights, None, first + slab * np.arange(slabs), left_over)
 
 
 class Gathering:
@@ -83,19 +83,21 @@ class Gathering:
         self.table, self.entropy, width = table, entropy, table.shape[1]
         self.slab = power_of_two(_CACHED_VALUES / width, 256, 4096)
         self.splits: list[_Split] = []
+        self.draws, self.split_urns = urns.draws, []
         unsplit = urns.draws > 0
         for h in np.flatnonzero(urns.draws >= 2 * _DRAWS_PER_CATEGORY):
             first, size, draws = (int(x[h]) for x in urns)
             if split := _split(table, first, size, draws, self.slab):
                 self.splits.append(split)
+                self.split_urns.append(h)
                 unsplit[h] = False
         self.starts = np.concatenate([np.zeros(0, int), *(split.starts for split in self.splits)])
 
         tiny = unsplit & (urns.draws < BOOTKNIFE_BELOW)
         tiny &= bootknife or tiny.sum() > 2
-        self.tiny, self.direct = urns.where(tiny), urns.where(unsplit & ~tiny)
+        self.tiny, self.direct = urns.where(tiny), np.flatnonzero(unsplit & ~tiny)
         rests = [(*split.rest, self.slab) for split in self.splits if split.rest]
-        self.single = Urns(*np.hstack([self.direct, np.array(rests, int).reshape(-1, 3).T]))
+        self.single = Urns(*np.hstack([urns.where(self.direct), np.array(rests, int).reshape(-1, 3).T]))
 
         drawn = len(self.starts) * self.slab + int(self.single.draws.sum() + self.tiny.draws.sum())
         categories = sum(len(split.weights) for split in self.splits)
@@ -106,20 +108,21 @@ class Gathering:
         most = power_of_two(2**25 / self.cost, 32, 1024) if self.splits else 1
         self.group = power_of_two(2**31 / self.cost, 1, most)
 
-    def _counts(self, resamples: range) -> list[Array]:
+    def _counts(self, resamples: range, draws: Array) -> list[Array]:
         """For each split, its counts (category, resample)."""
         parts = []
-        for start in range(resamples.start, resamples.stop, self.group) if self.splits else ():
-            rng, count = (
-                np.random.default_rng([*self.entropy, start]),
-                min(self.group, resamples.stop - start),
-            )
-            parts.append(
-                [rng.multinomial(split.draws, split.weights, count).T for split in self.splits]
-            )
+        for k in range(0, len(resamples), self.group) if self.splits else ():
+            rng = np.random.default_rng([*self.entropy, resamples[k]])
+            own = zip(draws[self.split_urns, k : k + self.group], self.splits, strict=True)
+            parts.append([rng.multinomial(n, split.weights).T for n, split in own])
         return [np.concatenate(counts, axis=1) for counts in zip(*parts, strict=True)]
 
     def bind(self, backend: Backend) -> Draws:
+        totals, why_not_fused = self.load(backend)
+        return Draws(lambda resamples: totals(resamples, self.draws[:, None]), why_not_fused)
+
+    def load(self, backend: Backend) -> tuple[Callable[[range, Array], Array], str | None]:
+        """``totals(resamples, draws)``, where urns that are not tiny may get fewer draws."""
         seed, sample = self.entropy
         stream, kernels = Stream(seed, f"sample {sample}"), {}
 
@@ -143,30 +146,28 @@ class Gathering:
                 int(self.tiny.draws.sum()),
             )
 
-        def launch(resamples: range) -> Array:
+        def launch(resamples: range, draws: Array) -> Array:
             totals = np.zeros((len(resamples), self.table.shape[1]))
-            for way, urns in self._jobs(resamples, totals):
+            for way, urns in self._jobs(resamples, draws, totals):
                 sums = kernels[way].sums(indices.records(*urns, resamples))
                 totals += _in_order(sums.reshape(-1, *totals.shape))
             return totals
 
-        def totals(resamples: range) -> Array:
-            step = (
-                max(_MAX_LAUNCH // (self.jobs * (5 + self.table.shape[1]) * self.group), 1)
-                * self.group
-            )
-            return np.concatenate(
-                [launch(resamples[k : k + step]) for k in range(0, len(resamples), step)]
-            )
+        def totals(resamples: range, draws: Array) -> Array:
+            values = self.jobs * (5 + self.table.shape[1]) * self.group
+            step = max(_MAX_LAUNCH // values, 1) * self.group
+            draws = np.broadcast_to(draws, (len(draws), len(resamples)))
+            parts = (slice(k, k + step) for k in range(0, len(resamples), step))
+            return np.concatenate([launch(resamples[part], draws[:, part]) for part in parts])
 
-        return Draws(totals, next((k.why_not_fused for k in kernels.values()), None))
+        return totals, next((k.why_not_fused for k in kernels.values()), None)
 
     def _jobs(
-        self, resamples: range, totals: Array
+        self, resamples: range, draws: Array, totals: Array
     ) -> list[tuple[str, tuple[Array, Array, Array]]]:
         """Each kernel's draws, first positions and sizes. What needs no kernel goes to `totals`."""
-        slabs, single = [], [np.repeat(self.direct.draws[:, None], len(resamples), axis=1)]
-        for split, counts in zip(self.splits, self._counts(resamples), strict=True):
+        slabs, single = [], [draws[self.direct]]
+        for split, counts in zip(self.splits, self._counts(resamples, draws), strict=True):
             if split.rows is None:
                 slabs.append(counts[:-1])
                 single.append(counts[-1:])

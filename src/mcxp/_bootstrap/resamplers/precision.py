@@ -32,7 +32,7 @@ def _is_coarse(rows: Array) -> bool:
 class Precision:
     def __init__(self, formula: Formula, rows: Sequence[Array], centred: Sequence[int]) -> None:
         first_level = [k for k in centred if not formula.leaves[k].is_centred]
-        self.coarse = all(_is_coarse(rows[k]) for k in first_level)
+        self.coarse = all(_is_coarse(rows[k][:, : formula.leaves[k].size]) for k in first_level)
         bases = [rows[k] for k in formula.expanded]
         self.least = [np.where(x.min(axis=0) >= 0, _OF_ONE_SIGN, _OF_BOTH_SIGNS) for x in bases]
         self.dust = [1e-24 * abs(x).max(axis=0) for x in bases]  # the square of a rounding error

@@ -1,4 +1,4 @@
-"""Replicates of a statistic that traces to sums or quantiles, with no resample ever built."""
+"""Replicates of a statistic that traces to sums or ranks, with no resample ever built."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from ..jackknife import Deletions
 from .base import Draws, LeafResampler, NoShortcut
 from .order_statistics import OrderStatistics
 from .precision import Precision
+from .ranks import Ranks
 from .sums import Sums
 
 _CALL, _GATHER, _SUM, _PRODUCT = 50_000, 15, 5, 0.2
 _MOST_PRODUCTS = 2**27
 
 #: Each sample takes the first of these that does not refuse it.
-WAYS: tuple[type[LeafResampler], ...] = (Sums, OrderStatistics)
+WAYS: tuple[type[LeafResampler], ...] = (Sums, OrderStatistics, Ranks)
 
 
 def _way(leaves: Sequence[Leaf], design: Design) -> type[LeafResampler]:
@@ -41,7 +42,7 @@ def _check_cost(
     """
     ours, theirs = 0.0, float(_CALL)
     for sample, own in leaves.items():
-        design, sums = designs[sample], sum(leaf.size for leaf in own if leaf.q is None)
+        design, sums = designs[sample], sum(leaf.size for leaf in own if leaf.is_sum)
         width = sum(x[0].size for x in columns[sample])
         products = min(sums, 4 * width**2)
         ours += (design.blocks if design.block else design.units) * sums

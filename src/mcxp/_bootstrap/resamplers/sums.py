@@ -26,8 +26,8 @@ class Sums:
 
     @staticmethod
     def refuses(leaves: Sequence[Leaf], design: Design) -> str | None:
-        if any(leaf.q is not None for leaf in leaves):
-            return "it takes a quantile"
+        if not all(leaf.is_sum for leaf in leaves):
+            return "it sorts its rows"
         return None
 
     def __init__(
