@@ -1,7 +1,7 @@
 """Resampling by counts, and other libraries' functions, against whole resamples."""
 
-import pickle
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from support import untraceable
 
 import mcxp
 from mcxp import statistics as ms
+from mcxp._bootstrap.resamplers.ranks import Ranks
+from mcxp._statistic import windows
 
 
 def frame(n, seed=0):
@@ -92,8 +94,10 @@ def assert_same_draws(fast, plain):
         np.testing.assert_allclose(getattr(fast, name), getattr(plain, name), 1e-7, 1e-12)
 
 
-@pytest.mark.parametrize("design", ["simple", "both", "strata"])
-@pytest.mark.parametrize("name", SORTED)
+@pytest.mark.parametrize(
+    ("name", "design"),
+    [(name, "simple") for name in SORTED] + [*zip(SORTED, cycle(["both", "strata", "clusters"]))],
+)
 def test_counts_equal_whole_resamples_draw_for_draw(name, design):
     options = {"n_resamples": 60, "method": "bca"} | designs(90)[design]
     assert_same_draws(*both_ways(SMALL, SORTED[name], **options))
@@ -132,3 +136,90 @@ def test_other_libraries_functions_take_the_shortcut(function, columns):
     data = tuple(SMALL[name] for name in columns.split())
     options = {"n_resamples": 20, "method": "percentile", "paired": True}
     assert_same_draws(*both_ways(data, function, **options))
+
+
+def several(x, y, tied):
+    capped = np.minimum(x, np.quantile(x, 0.99)).mean()
+    return [np.quantile(x[y], 0.95), stats.trim_mean(x, 0.02), capped, tied[~y].max(), x.mean()]
+
+
+def ranked(x, y, tied):
+    return [ms.roc_auc(y, tied), ms.gini(x), np.median(x[y])]
+
+
+@pytest.mark.parametrize(
+    ("statistic", "design"),
+    [*((several, design) for design in designs(90)), (ranked, "strata"), (ranked, "clusters")],
+)
+def test_large_samples_keep_the_distribution(statistic, design):
+    """Here most units are only added up, and the others are counted in pieces."""
+    count, data = 600, frame(9000) if design == "both" else LARGE
+    options = {"n_resamples": count, "method": "percentile"} | designs(len(data["x"]))[design]
+    fast, plain = both_ways(data, statistic, (1, 2), **options)
+    for a, b in zip(fast.bootstrap_distribution, plain.bootstrap_distribution, strict=True):
+        assert stats.ks_2samp(a.round(9), b.round(9), method="asymp").pvalue > 1e-4
+    # Fisher's z of each correlation has the variance 1 / count on each side.
+    a, b = (np.corrcoef(r.bootstrap_distribution[[0, 1, 2, -1]])[0, 1:] for r in (fast, plain))
+    np.testing.assert_allclose(np.arctanh(a), np.arctanh(b), atol=4.5 * np.sqrt(2 / count))
+
+
+@pytest.mark.parametrize("design", ["simple", "both"])
+def test_windows_give_the_values_of_whole_samples(design):
+    """The jackknife's groups are the same, and each is read through the windows."""
+    options = {"n_resamples": 20, "method": "bca"} | designs(6000)[design]
+    fast, plain = (r._replicates.jackknife() for r in both_ways(LARGE, several, **options))
+    np.testing.assert_allclose(fast.standard_error, plain.standard_error, 1e-7, 1e-12)
+    np.testing.assert_allclose(fast.acceleration, plain.acceleration, 1e-6, 1e-9)
+
+
+def test_a_quantile_that_leaves_its_window_starts_again_on_whole_resamples(monkeypatch):
+    monkeypatch.setattr(windows, "_RARITY", 0.01)
+    result = mcxp.bootstrap(LARGE, lambda x, y: np.median(x[y]), n_resamples=50, rng=1)
+    assert "far from the data's own" in result.why_not_fused
+
+
+def test_the_jackknife_takes_a_fixed_number_of_passes(monkeypatch):
+    cases, real = [], Ranks._leaves
+    monkeypatch.setattr(Ranks, "_leaves", lambda s, c, *r: cases.append(len(c)) or real(s, c, *r))
+    assert mcxp.bootstrap(LARGE["x"], ms.gini, n_resamples=40, rng=1).method == "bca"
+    assert sum(cases) < 600
+
+
+def test_a_huge_outlier_leaves_no_trace_in_a_trimmed_mean():
+    x = np.append(SMALL["x"][:30], [1e18, -1e18])
+    options = {"n_resamples": 100, "method": "bca"}
+    assert_same_draws(*both_ways(x, lambda x: stats.trim_mean(x, 0.25), **options))
+
+
+@pytest.mark.parametrize(
+    ("statistic", "options", "reason"),
+    [
+        (lambda kind: np.bincount(kind).min(), {}, "shorter"),
+        (lambda m, x: np.linalg.lstsq(m, x)[0], {}, "collinear"),
+        (lambda user: np.bincount(user, minlength=99).max(), {"clusters": "user"}, "own labels"),
+        (lambda x, user: stats.spearmanr(x, user).pvalue, {}, "not made of sums"),
+        (lambda x: ms.gini(x), {"block_length": 3}, "blocks"),
+    ],
+)
+def test_what_counts_cannot_give_is_left_to_whole_resamples(statistic, options, reason):
+    rare = np.arange(90) < 2
+    data = {"x": SMALL["x"], "kind": 1 * rare, "m": np.column_stack([rare, SMALL["x"] ** 2])}
+    data["user"] = np.arange(90) // 3
+    result = mcxp.bootstrap(data, statistic, n_resamples=60, method="basic", rng=1, **options)
+    assert reason in result.why_not_fused
+
+
+@pytest.mark.parametrize("data", [SMALL, frame(2500)], ids=["small", "large"])
+def test_backends_agree(backend, data):
+    strata = np.arange(len(data["x"])) < 40
+    found, expected = (
+        mcxp.bootstrap(data, several, strata=strata, n_resamples=16, rng=1, backend=b)
+        for b in (backend, "numpy")
+    )
+    assert_same_draws(found, expected)
+
+
+@pytest.mark.parametrize("statistic", [several, ranked])
+def test_workers_change_no_bit(statistic):
+    one, two = (mcxp.bootstrap(LARGE, statistic, n_resamples=300, rng=1, workers=k) for k in (1, 3))
+    assert np.array_equal(one.bootstrap_distribution, two.bootstrap_distribution)

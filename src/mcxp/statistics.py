@@ -34,7 +34,9 @@ def _columns(*labelled: str, **given: Any) -> list[Any]:
         if name not in labelled and x.dtype.kind not in "biuf":
             raise TypeError(f"{name} holds values of type {x.dtype}; give numbers")
         if name in labelled and (x != x).any():
-            raise ValueError(f"{name} has a missing label in row {(x != x).argmax()}; drop that row")
+            raise ValueError(
+                f"{name} has a missing label in row {(x != x).argmax()}; drop that row"
+            )
         if name.endswith(("weight", "weights")) and (x < 0).any():
             raise ValueError(f"{name} has the value {x.min()}; weights cannot be negative")
     if len({len(x) for x in columns.values()}) > 1:

@@ -125,6 +125,10 @@ def _trim_mean(a: Any, proportiontocut: float, axis: int | None = 0) -> Any:
 
 
 class _Correlation(NamedTuple):
+    __module__ = (
+        "scipy.stats"  # a statistic that returns one of SciPy's results means its statistic
+    )
+
     statistic: Traced
     pvalue: Unknown
 

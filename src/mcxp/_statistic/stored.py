@@ -85,7 +85,9 @@ class StoredRows(Rows):
         aligned = tnp.broadcast_arrays(*operands)
         if any(x.dims != (1,) or x.batch is not self for x in aligned):
             raise Untraceable("it ranks something else than columns of one sample")
-        return Traced(self._add(self._of_rows(_joined([self._kept(x) for x in aligned]), rank)).node)
+        return Traced(
+            self._add(self._of_rows(_joined([self._kept(x) for x in aligned]), rank)).node
+        )
 
     def reduce(self, name: str, x: Array, **options: Any) -> Array:
         if name not in ("quantile", "min", "max"):
@@ -100,7 +102,9 @@ class StoredRows(Rows):
                 leaf = self._add(self._of_rows(_joined([key, x.mask]), Rank(Quantile, (q,))))
             self.quantiles[leaf.node.attr[1]] = q, key, x.mask or _number(1)
             found.append(leaf.node)
-        return Traced(cast(concat(found), x.dtype if x.dtype.kind in "fb" else np.dtype(np.int64)), x.dims)
+        return Traced(
+            cast(concat(found), x.dtype if x.dtype.kind in "fb" else np.dtype(np.int64)), x.dims
+        )
 
     def _sum(self, node: Node) -> Array:
         """A sum that compares rows with quantiles is a sum for each way that those come out."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fusion import Traced, Untraceable, tnp
+from .._fusion import Traced, Untraceable
 
 
 class Text:
@@ -23,7 +23,9 @@ class Text:
         if labels == self.labels:
             return self.coded
         places = {label: k for k, label in enumerate(labels)}
-        return tnp.take(np.array([places.get(x, -1) for x in self.labels]), self.coded)
+        table = np.array([places.get(x, -1) for x in self.labels])
+        every_row = Traced(self.coded.node, self.coded.dims, self.coded.batch)
+        return self.coded.like(Traced.handlers[np.take](table, every_row).node)
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, Text):

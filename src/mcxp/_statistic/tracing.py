@@ -64,7 +64,9 @@ class Table(NamedTuple):
 
 
 class Rows(Batch):
-    def __init__(self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]], source: Any) -> None:
+    def __init__(
+        self, length: int, table: int, leaves: dict[Any, tuple[int, Leaf]], source: Any
+    ) -> None:
         super().__init__(length)
         self.table, self.leaves, self.source = table, leaves, source
         self.conditions: list[tuple[Traced, str]] = []

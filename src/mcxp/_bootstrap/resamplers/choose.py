@@ -13,11 +13,11 @@ from ..._statistic import ColumnType, Statistic, Table, trace
 from ..._statistic.stored import StoredRows
 from ..._statistic.tracing import Source
 from ..._stats.outputs import Output
+from .. import mirrors  # noqa: F401 (registers other libraries' functions with the tracer)
 from ..data import Design, Sample
 from ..data.columns import codes
 from ..data.identities import Identity, identities
 from ..observed import check_batches, check_reduces, observe
-from .. import mirrors  # noqa: F401 (registers other libraries' functions with the tracer)
 from .base import NoShortcut
 from .shortcut import Shortcut
 from .studentized import only_sums

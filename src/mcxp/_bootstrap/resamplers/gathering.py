@@ -97,7 +97,9 @@ class Gathering:
         tiny &= bootknife or tiny.sum() > 2
         self.tiny, self.direct = urns.where(tiny), np.flatnonzero(unsplit & ~tiny)
         rests = [(*split.rest, self.slab) for split in self.splits if split.rest]
-        self.single = Urns(*np.hstack([urns.where(self.direct), np.array(rests, int).reshape(-1, 3).T]))
+        self.single = Urns(
+            *np.hstack([urns.where(self.direct), np.array(rests, int).reshape(-1, 3).T])
+        )
 
         drawn = len(self.starts) * self.slab + int(self.single.draws.sum() + self.tiny.draws.sum())
         categories = sum(len(split.weights) for split in self.splits)

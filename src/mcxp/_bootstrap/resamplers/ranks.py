@@ -13,12 +13,11 @@ from ..._statistic import Leaf
 from ..._statistic.counted import Columns, Needs, Rank, Reader, Resamples, dot
 from ..._statistic.windows import Quantile
 from ..data import Design
-from ..jackknife import Deletions
+from ..jackknife import Deletions, jackknife_groups
 from .base import Draws
 from .counting import Counting
 from .gathering import Gathering
 from .sums import without_each
-from .whole import _jackknife_groups as jackknife_groups
 
 _BATCH = 2**17  # counts
 _PER_COUNT = 40.0  # operations
@@ -62,7 +61,9 @@ class Ranks:
         sums = [design.totals(x[:, None])[:, 0] for x in needs.summands]
         self.varying = np.array([x.min() < x.max() for x in sums], bool)
         self.constant = np.array([x[0] for x in sums], float) * ~self.varying
-        self.table = np.array([x for x, kept in zip(sums, self.varying, strict=True) if kept], float)
+        self.table = np.array(
+            [x for x, kept in zip(sums, self.varying, strict=True) if kept], float
+        )
         self.table = self.table.reshape(-1, design.units)
         self.by_column = np.zeros((len(self.table), counting.width))
         self.by_column[:, counting.column[self.counted]] = self.table[:, self.counted]
