@@ -125,16 +125,15 @@ def _trim_mean(a: Any, proportiontocut: float, axis: int | None = 0) -> Any:
 
 
 class _Correlation(NamedTuple):
-    __module__ = (
-        "scipy.stats"  # a statistic that returns one of SciPy's results means its statistic
-    )
-
     statistic: Traced
     pvalue: Unknown
 
     @property
     def correlation(self) -> Traced:
         return self.statistic
+
+
+_Correlation.__module__ = "scipy.stats"  # a statistic that returns one of these means its statistic
 
 
 @_mirror("scipy.spearmanr")

@@ -35,7 +35,7 @@ def _fit(both: Host, columns: int, rcond: float | None) -> tuple[Host, Host] | N
     """The matrix that makes the first `columns` orthonormal, and the others' coefficients."""
     if len(both) < both.shape[1] or not np.isfinite(both).all():
         return None
-    upper = np.linalg.qr(both, "r")[:columns]
+    upper = np.asarray(np.linalg.qr(both, "r"))[:columns]
     singular, eps = np.linalg.svd(upper[:, :columns], compute_uv=False), np.finfo(float).eps
     cut_off = eps * len(both) if rcond is None else max(rcond, eps)
     if not _MARGIN * singular[-1] > cut_off * singular[0]:

@@ -31,7 +31,7 @@ def _reach(order: Host, q: float, unit: Host | None) -> tuple[int, int]:
             variance, largest = edge * (1 - q) ** 2 + (n - edge) * q**2, 1.0
         else:
             shares = np.bincount(units[:edge], minlength=len(sizes)) - q * sizes
-            variance, largest = dot(shares, shares), np.ptp(np.append(shares, 0))
+            variance, largest = float(dot(shares, shares)), float(np.ptp(np.append(shares, 0)))
         return math.sqrt(2 * _RARITY * variance) + 2 / 3 * _RARITY * largest + _SLACK
 
     def edge(sign: int) -> int:
