@@ -34,9 +34,14 @@ def test_a_far_mode_is_kept(weight, far):
 
 
 def test_a_far_mode_is_kept_with_only_a_density():
-    methods = two_modes(0.3, 20)
-    x = quantiles(continuous({"_pdf": methods["_pdf"]}, a=-10, b=30))
+    methods = two_modes(0.3, 50)
+    x = quantiles(continuous({"_pdf": methods["_pdf"]}))
     np.testing.assert_allclose(methods["_cdf"](None, x), GRID, atol=1e-7)
+
+
+def test_a_density_with_a_gap():
+    x = quantiles(continuous({"_pdf": lambda self, x: 0.5 * (abs(x - 5) > 4)}, a=0, b=10))
+    np.testing.assert_allclose(x, 2 * GRID + 8 * (GRID > 0.5), atol=1e-6)
 
 
 @pytest.mark.parametrize("low", [0, -np.inf])

@@ -17,7 +17,7 @@ from ..._fusion import Array
 from .inverse_cdf import Pieces, atoms, cubics
 
 _EXACT_ATOMS, _BINS_PER_OCTAVE, _FARTHEST = 2**16, 2**12, 2**49
-_MAX_BINS = 2**22
+_MAX_BINS, _MAX_SPLITS = 2**22, 40
 _BODY = np.linspace(0.0117, 0.4983, 8)
 _TAILS = np.concatenate([10.0 ** -np.arange(2.2, 12, 0.7), np.linspace(0.0117, 0.4983, 100)])
 
@@ -57,7 +57,9 @@ def tabulate(functions: Functions) -> Pieces:
         ways = [_from_density, _from_cdf if functions.has_cdf else _from_integrals]
     for way in ways:
         try:
-            return _checked(way(functions), functions)
+            pieces = way(functions)
+            # With only a density, SciPy's CDF is a rougher integral, and may itself miss a mode.
+            return pieces if way is _from_integrals else _checked(pieces, functions)
         except _NoTable as error:
             reason = str(error)
     remedy = "_cdf" if not functions.discrete else "_cdf, or list its values with values=(xk, pk)"
@@ -163,13 +165,25 @@ def _from_integrals(f: Functions) -> Pieces:
     edges = np.concatenate([a + np.concatenate([-reach, [0], reach]) for a in anchors])
     edges = np.unique(np.clip(edges, f.low, f.high))
     density = np.vectorize(f.density, otypes=[float]) if _scalar_only(f) else f.density
+    height: Function = lambda x: np.nan_to_num(density(x), posinf=0.0)
     nodes, weights = np.polynomial.legendre.leggauss(3)
-    half = np.diff(edges)[:, None] / 2
-    heights = np.nan_to_num(density(edges[:-1, None] + half * (1 + nodes)))
-    below = np.append(0, np.cumsum(heights * half @ weights))
-    if not abs(below[-1] - 1) < 1e-5:
-        raise _NoTable(f"its density integrates to {below[-1]:.6g}")
-    slopes = np.nan_to_num(density(edges), posinf=0.0)
+    left, right, cells = edges[:-1], edges[1:], []
+    for split in range(_MAX_SPLITS + 1):  # until Gauss's and Simpson's rules agree, as at a step
+        middle, half = (left + right) / 2, (right - left) / 2
+        inside = height(middle[:, None] + half[:, None] * nodes)
+        mass, simpson = inside @ weights * half, height(left) + 4 * inside[:, 1] + height(right)
+        rough = (abs(mass - simpson * half / 3) > 1e-12) & (left < middle) & (middle < right)
+        rough &= split < _MAX_SPLITS and rough.sum() < len(edges)
+        cells.append(np.stack([left[~rough], mass[~rough]]))
+        if not rough.any():
+            break
+        left, right = np.append(left[rough], middle[rough]), np.append(middle[rough], right[rough])
+    starts, masses = np.concatenate(cells, axis=1)
+    order = np.argsort(starts)
+    edges, below = np.append(starts[order], edges[-1]), np.append(0, np.cumsum(masses[order]))
+    if not abs(below[-1] - 1) < 1e-6:
+        raise _NoTable(f"its density integrates to {below[-1]:.7g}")
+    slopes = height(edges)
     spline = CubicHermiteSpline(edges, below / below[-1], slopes / below[-1])
     cdf: Function = lambda x: spline(np.clip(x, edges[0], edges[-1]))
     return _from_cdf(f._replace(cdf=cdf, sf=lambda x: 1 - cdf(x)))
