@@ -49,7 +49,7 @@ def gamblers_ruin(p):
         steps=10**6,
     )
     ours = simulate(lambda game: game["money"] == 30, {"game": game})
-    return Race(10**6, ours, {"Numba": numba_loop(one)})
+    return Race(3 * 10**6, ours, {"Numba": numba_loop(one)}, {"Numba": 0.4})
 
 
 row("Inputs", "Gambler's ruin", 1.5, "Numba")(lambda: gamblers_ruin(0.5))

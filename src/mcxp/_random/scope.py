@@ -13,14 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import ModelError, show
-from .._fusion import Array, Code, Node, Traced, Untraceable, freeze, private, record
-from .._fusion.bounds import Bounds
-from .._fusion.closure import generator_states
-from .._fusion.length import SymbolicBatch
+from .._fusion import Array, Traced
 from .._fusion.storage import vector
-from .._fusion.tracing import Raised
-
-_LENGTHS = (61, 67)  # of the traced batches; a sound function's graph is the same for both
+from .recording import Recording, Unsound, leaves
 
 
 class Guard(NamedTuple):
@@ -77,13 +72,6 @@ def traced(value: Any) -> Array:
     return Traced(vector(array.ravel()), array.shape)
 
 
-def _each(function: Callable[[Any], Any], value: Any) -> Any:
-    """`function` of a value, or of each value in dicts of them."""
-    if type(value) is dict:
-        return {key: _each(function, x) for key, x in value.items()}
-    return function(value)
-
-
 @dataclass(frozen=True)
 class Scope:
     """Constants, sweep values and traced draws by name, as the input `owner` sees them."""
@@ -93,6 +81,7 @@ class Scope:
     guards: list[Guard] = field(default_factory=list)
     #: What several inputs draw together, such as a copula's scores.
     shared: dict[Any, Any] = field(default_factory=dict)
+    recorded: dict[Any, Recording] = field(default_factory=dict)
     #: The names of draws that are the integer 0 or 1.
     binary: set[str] = field(default_factory=set)
     #: Where loops are cut short, in draws that only try a model.
@@ -141,50 +130,30 @@ class Scope:
             own = names_of(function)
             names += [name for name in self.values if name not in own and name[:1] != "/"]
         named = {name: self.values[name] for name in names if name in self.values}
-        states, batches = generator_states(function), [_Samples(length) for length in _LENGTHS]
-        try:
-            results = [_on_batch(function, first, named, batch) for batch in batches]
-        except Untraceable as error:
-            raise ModelError(
-                f"in the input {self.owner!r}, the function for {role} cannot be traced: {error}. "
-                "Inputs are drawn inside the kernel, so their functions must fuse"
-            ) from None
-        inputs: list[Node] = []
-        _each(lambda x: inputs.append(x.node) if isinstance(x, Traced) else None, named)
-        inputs += [x.node for x in first if isinstance(x, Traced)]
-        graphs = [_graph(result, inputs) for result in results]
-        if graphs[0] != graphs[1] or states != generator_states(function):
-            raise ModelError(
-                f"in the input {self.owner!r}, the function for {role} draws its own random "
-                "numbers, or changes between calls or with the batch's length; make each random "
-                "quantity an input, or one of a Process's draws"
-            )
-        binary = {named[name].node: name for name in self.binary & named.keys()}
-        for node in _inverted(graphs[0][0], inputs) & binary.keys():
-            raise ModelError(
-                f"in the input {self.owner!r}, the function for {role} applies ~ to "
-                f"{binary[node]!r}, which is the integer 0 or 1; write ({binary[node]} == 0)"
-            )
-        for x, low, high, what in batches[0].ranges:
+        given = [*first, named]
+        draws = [x for x in leaves(given) if isinstance(x, Traced)]
+        # A loop's body is built several times, and the function is recorded for the first only.
+        form = [(x.dtype, x.dims) if isinstance(x, Traced) else id(x) for x in leaves(given)]
+        key = (id(function), *named, *form)
+        if key not in self.recorded:
+            try:
+                self.recorded[key] = Recording.of(function, given)
+            except Unsound as error:
+                raise ModelError(
+                    f"in the input {self.owner!r}, the function for {role} {error}"
+                ) from None
+        recording = self.recorded[key]
+        for name in self.binary & named.keys():
+            if any(draws[k] is named[name] for k in recording.inverted):
+                raise ModelError(
+                    f"in the input {self.owner!r}, the function for {role} applies ~ to "
+                    f"{name!r}, which is the integer 0 or 1; write ({name} == 0)"
+                )
+        result, ranges = recording.on(draws)
+        for x, low, high, what in ranges:
             problem = partial(_outside, self.owner, role, what, low, high)
             self.guards.append(Guard((x < low) | (x > high), (x,), problem))
-        return results[0]
-
-
-class _Samples(SymbolicBatch):
-    """Notes the values that NumPy would refuse outside a range, such as indices."""
-
-    def __init__(self, length: int) -> None:
-        super().__init__(length)
-        self.ranges: list[tuple[Traced, int, int, str]] = []
-
-    def require(self, x: Traced, low: int, high: int, what: str) -> None:
-        if x.mask is not None:
-            super().require(x, low, high, what)
-        elif not Bounds().within(x.node, low, high):
-            self.ranges.append(
-                (Traced(x.node, (x.node.size,) * (x.node.size > 1)), low, high, what)
-            )
+        return result
 
 
 def _outside(owner: str, role: str, what: str, low: int, high: int, value: Any) -> str:
@@ -208,50 +177,3 @@ def _takes_any(function: Callable[..., Any]) -> bool:
         return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
     except ValueError:
         return False
-
-
-def _on_batch(
-    function: Callable[..., Any], first: tuple[Any, ...], named: dict[str, Any], batch: _Samples
-) -> Any:
-    """The function's result for one sample."""
-
-    def batched(x: Any) -> Any:
-        if type(x) is np.ndarray:
-            x = x.copy()  # the function may write into it
-        return Traced(x.node, (1, *x.dims), batch) if isinstance(x, Traced) else private(x)
-
-    def one_sample(y: Any) -> Any:
-        if not isinstance(y, Traced):
-            return np.asarray(y) if isinstance(y, np.ndarray) else y
-        if y.batch is None:
-            return y
-        if y.batch is not batch or y.axis or y.mask is not None:
-            raise Untraceable("its result does not have a row for each sample")
-        return Traced(y.node, y.dims[1:])
-
-    def run(copy: Callable[[Any], Any]) -> Any:
-        result = copy(function)(*map(batched, first), **_each(batched, named))
-        if batch.measured or batch.turning_points:
-            raise Untraceable("it uses the number of samples", "make arrays with np.zeros_like(x)")
-        return _each(one_sample, dict(result) if isinstance(result, Mapping) else result)
-
-    try:
-        return record(lambda: run(private))
-    except Raised:  # it may have tripped over a stand-in
-        return record(lambda: run(lambda function: function))
-
-
-def _inverted(code: Code, inputs: list[Node]) -> set[Node]:
-    """The inputs to which `code` applies ``~``."""
-    operands = (code.steps[step.args[0]] for step in code.steps if step.op == "invert")
-    return {inputs[step.attr] for step in operands if step.op == "input"}
-
-
-def _graph(result: Any, inputs: list[Node]) -> Any:
-    """Something that is equal for two results if they are the same function of `inputs`."""
-    flat: list[Any] = []
-    _each(flat.append, result)
-    roots = [y.node for y in flat if isinstance(y, Traced)]
-    code, values = freeze(roots, {node: k for k, node in enumerate(inputs)})
-    fixed = [np.asarray(y) for y in flat if not isinstance(y, Traced)]
-    return code, [x.tobytes() for x in (*values, *fixed) if x.dtype != object]
