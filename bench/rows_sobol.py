@@ -26,15 +26,18 @@ def to_tolerance(case, atol, peers=tuple(PEERS), parts=None):
     return Race(round(1 / atol), lambda size: case.ours(1 / size, 1), functions, parts or {})
 
 
-for _name, _case, _atol in [
-    ("exp(−‖x‖²), d = 4, to 3·10⁻⁸", gaussian(4), 3e-8),
-    ("exp(mean of x), d = 5, to 10⁻⁸", exp_of_mean(5), 1e-8),
-    ("exp(−‖x‖²), d = 8, to 10⁻⁶", gaussian(8), 1e-6),
-    ("exp(mean of x), d = 10, to 10⁻⁷", exp_of_mean(10), 1e-7),
+#: On smooth integrals QMCPy's rule for one net takes several times as long as these.
+REPLICATED = ("qmc_quad", "QMCPy CubQMCRepStudentT")
+
+for _name, *_work in [
+    ("exp(−‖x‖²), d = 4, to 10⁻⁸", gaussian(4), 1e-8, REPLICATED),
+    ("exp(mean of x), d = 5, to 3·10⁻¹⁰", exp_of_mean(5), 3e-10, REPLICATED),
+    ("exp(−‖x‖²), d = 8, to 3·10⁻⁷", gaussian(8), 3e-7, REPLICATED),
+    ("exp(mean of x), d = 10, to 10⁻⁸", exp_of_mean(10), 1e-8, REPLICATED),
     ("European call to 3·10⁻⁵", CALL, 3e-5),
-    ("Keister, d = 9, to 0.005", KEISTER, 5e-3),
+    ("Keister, d = 9, to 0.002", KEISTER, 2e-3),
 ]:
-    row("Sobol", _name, 3)(lambda case=_case, atol=_atol: to_tolerance(case, atol))
+    row("Sobol", _name, 3)(lambda work=_work: to_tolerance(*work))
 
 
 @row("Sobol", "Asian call, 252 steps, to 10⁻⁴", 20)

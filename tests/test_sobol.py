@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -278,6 +279,17 @@ def test_workers_and_executors_change_no_bit():
     assert_same_bits(run(workers=3), expected)
     with ThreadPoolExecutor(2) as executor:
         assert_same_bits(run(executor=executor), expected)
+
+
+def test_max_time_stops_a_slow_model_long_before_a_chunk_of_every_copy():
+    def slow(u):
+        time.sleep(len(np.asarray(u)) * 1e-5)
+        return u * u
+
+    with pytest.warns(mcxp.ConvergenceWarning, match="max_time"):
+        result = mcxp.simulate(slow, U, 10**8, max_time=0.1, **SOBOL)
+    assert result.n <= 2**15
+    assert_same_bits(result, mcxp.simulate(untraceable(lambda u: u * u), U, result.n, **SOBOL))
 
 
 def test_a_checkpoint_goes_on_to_the_same_bits(tmp_path):

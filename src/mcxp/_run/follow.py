@@ -157,9 +157,13 @@ def _judged(run: Run, tally: Tally, seen: int, goal: Goal) -> State:
 
 def _horizon(state: State, goal: Goal) -> int:
     """Tasks may run ahead as far as the run is likely to go."""
+    n, ladder = state.tally.n, state.run.ladder
+    if goal.deadline is not None and ladder.copies > 1 and n < state.run.work.cuts.chunk:
+        # A chunk of every copy may take far longer than there is.
+        looks = state.run.work.cuts.looks()
+        return min(int(looks[looks.searchsorted(n, "right")]), goal.limit)
     if goal.rule is None:
         return goal.limit
-    n, ladder = state.tally.n, state.run.ladder
     # Over copies a forecast is rough, and no sums come back until all have gone as far.
     ahead = min(state.expected, 64 * n) if ladder.copies == 1 else min(state.expected / 2, 16 * n)
     ahead = max(ahead, n + 1, ladder.first_check)
