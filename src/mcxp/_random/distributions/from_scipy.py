@@ -287,9 +287,10 @@ def _functions(distribution: Any, shape: tuple[int, ...], index: tuple[int, ...]
     if family.name == "vonmises":  # its density repeats, but its draws lie within one turn
         low, high = d.median() - np.pi, d.median() + np.pi
     summed = own._cdf is generic._cdf or family.name in _SLOW_CDFS
+    accuracy = 1e-6 if discrete else 1e-4 if summed else 1e-5  # of SciPy's own families
     return Functions(
         d.ppf, d.isf, d.cdf, d.sf, d.pmf if discrete else d.pdf, d.mean, low, high, discrete,
         has_ppf=own._ppf is not generic._ppf and family.name not in _SLOW_QUANTILES,
         has_cdf=not summed, offset=offset,
-        accuracy=1e-9 if _named_family(distribution) is None else 1e-6 if discrete else 1e-5,
+        accuracy=1e-9 if _named_family(distribution) is None else accuracy,
     )  # fmt: skip
