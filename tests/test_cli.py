@@ -107,11 +107,7 @@ def test_backends(cli, monkeypatch):
         ("pi --seed -1", "--seed -1 is negative"),
         ("pi --confidence 95", "--confidence 95.0 must lie"),
         ("pi --workers 0", "--workers 0"),
-        pytest.param(
-            "pi --backend abacus",
-            "--backend 'abacus' is unknown",
-            marks=pytest.mark.xfail(reason="the backends name their argument in plain text"),
-        ),
+        ("pi --backend abacus", "--backend 'abacus' is unknown"),
         ("pi --checkpoint nowhere/run", "--checkpoint"),
         ("plan --atol 1", "--sd --proportion"),
         ("plan --sd 1", "give --atol, --rtol or both"),

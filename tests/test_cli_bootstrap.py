@@ -274,8 +274,10 @@ def test_resamples_that_miss_an_arm_are_reported(cli, statistic):
 @pytest.mark.parametrize(
     ("labels", "flags", "says"),
     [
-        ("abcdefgh", "--compare g", "has 8: 'a', 'b', 'c', 'd', 'e', 'f' and 2 more"),
-        ("aaaaaaaa", "--compare g", "has 1: 'a'"),
+        ("abcdefgh", "--compare g", "arm 'a' has 1 value"),
+        ("aaaaaaaa", "--compare g", "--compare needs at least 2 labels, but has only ['a']"),
+        ("aaaabbbb", "--compare g --baseline c", "--baseline 'c' is not an arm"),
+        ("aaaabbbb", "--relative", "need --compare"),
         ("aaaaaaab", "--compare g", "arm 'b' has 1 value"),
         ("aa bbbbb", "--compare g", "row 4: 'g' has a missing value"),
         ("aaaaaaaa", "--clusters g", "has 1 cluster"),
@@ -369,6 +371,35 @@ def test_several_results(cli):
     found, _ = cli(table(x=SAMPLE, y=USER), flags)
     expected = [SAMPLE.mean(), SAMPLE.std(ddof=1), 9.5, USER.std(ddof=1), SAMPLE.mean() / 9.5]
     assert [record["value"] for record in found] == pytest.approx(expected)
+
+
+def test_groups_and_arms(cli, capsys):
+    site, arm = np.repeat(["9", "10"], 30), np.tile(["a", "b", "c"], 20)
+    flags = "--by site --compare arm --baseline b --relative"
+    found, _ = cli(table(x=SAMPLE, site=site, arm=arm), flags)
+    expected = mcxp.bootstrap(
+        SAMPLE,
+        by=site.astype(int),
+        compare=arm,
+        baseline="b",
+        relative=True,
+        n_resamples=200,
+        rng=1,
+    )
+    assert [(int(x["group"]), x["arm"]) for x in found] == list(expected)
+    for record, result in zip(found, expected.values(), strict=True):
+        assert (record["baseline"], record["rows"]) == ("b", 20)
+        assert [record["value"], record["pvalue"]] == pytest.approx([result.value, result.pvalue()])
+    assert main(f"bootstrap data.csv --column x {flags} --resamples 99".split()) == 0
+    header, *rows, caption = capsys.readouterr().out.splitlines()
+    assert (header.split()[-1], len(rows)) == ("pvalue", 4) and "arm / baseline - 1" in caption
+    assert len(cli(None, "--by site")[0]) == len(cli(None, "--compare arm")[0]) == 2
+
+
+def test_several_results_are_drawn_as_a_forest(cli):
+    pytest.importorskip("matplotlib")
+    assert cli(table(x=SAMPLE, g=np.tile(["$a^$", "b"], 30)), "--by g --plot out.svg")[0]
+    assert "for '$a^$'" in Path("out.svg").read_text(encoding="utf-8")
 
 
 def test_block_length(cli):

@@ -7,16 +7,16 @@ from typing import Any
 
 from .. import Interrupted, bootstrap
 from .._bootstrap.intervals import METHODS
-from . import arguments, picture, statistics
-from .designs import design
+from . import arguments, designs, picture, statistics
 from .messages import CommandError, complain, counted, quoted
-from .reading.columns import Columns, read
+from .reading.columns import Columns, label, read
 from .reading.numbers import MARKS
-from .report import Finding, report
+from .report import Finding, findings_in, report
 from .statistics import Statistic
 
 _LABELS = {
-    "compare": "labels of two arms; gives the second minus the first, in sorted order",
+    "by": "give a result for each of these labels",
+    "compare": "labels of arms; gives each minus the baseline, with a p-value",
     "strata": "resample within each of these labels",
     "clusters": "resample whole groups of rows that share a label",
 }
@@ -56,11 +56,19 @@ def register(commands: Any) -> None:
     for role, meaning in _LABELS.items():
         add(f"--{role}", metavar="COLUMN", help=meaning)
     add(
+        "--baseline",
+        type=label,
+        metavar="LABEL",
+        help="an arm (default: the first, in sorted order)",
+    )
+    add("--relative", action="store_true", help="give arm / baseline - 1, not the difference")
+    add(
         "--block-length",
         type=lambda text: text if text == "auto" else arguments.whole(text),
         metavar="N",
-        help="resample blocks of this many rows, for a time series",
+        help="resample blocks of this many rows, or auto, for a time series",
     )
+    add("--blocks", choices=("circular", "stationary"), help="of one length (default), or random")
     add(
         "--method",
         type=str.lower,
@@ -99,8 +107,7 @@ def _encoding(name: str) -> str:
 def run(args: argparse.Namespace) -> None:
     """Give confidence intervals for statistics of a file's columns."""
     chosen = args.statistic or [statistics.statistic("mean")]
-    count = len(args.column) * len(chosen) + len(args.ratio)
-    _check_flags(args, count)
+    _check_flags(args)
     wanted = [("column", name) for name in args.column]
     wanted += [("ratio", name) for pair in args.ratio for name in pair]
     wanted += [(role, name) for role in _LABELS if (name := getattr(args, role)) is not None]
@@ -109,28 +116,31 @@ def run(args: argparse.Namespace) -> None:
         for columns in read(args, [[name] for name in args.column] + args.ratio, wanted)
         for statistic in (chosen if len(columns.names) == 1 else [statistics.RATIO])
     ]
+    arms = questions[0][0].labels.get("compare")
+    several = len(questions) > 1 or args.by is not None or bool(arms and len(arms.names) > 2)
     findings: list[Finding] = []
     try:
         for columns, statistic in questions:
             _estimate(columns, statistic, args, findings)
     except KeyboardInterrupt:
         if findings:
-            report(findings, args, count > 1)
+            report(findings, args, several)
         raise
     if any(statistic.name in ("min", "max") for statistic in chosen):
         complain("warning", "no resample goes beyond the data, so an extreme's interval is unsound")
-    report(findings, args, count > 1)
+    report(findings, args, several)
     if args.plot is not None:
-        _draw(findings, args.plot)
+        _draw(findings, args.plot, several)
 
 
-def _check_flags(args: argparse.Namespace, count: int) -> None:
+def _check_flags(args: argparse.Namespace) -> None:
     mistakes = {
-        "give --column NAME or --ratio A/B": not count,
+        "give --column NAME or --ratio A/B": not (args.column or args.ratio),
         "--statistic needs a --column, since a --ratio is of sums": args.statistic
         and not args.column,
         "give --json or --csv, not both": args.json and args.csv,
-        f"--plot draws one result, and {count} are asked for": args.plot is not None and count > 1,
+        "--baseline and --relative need --compare": args.compare is None
+        and (args.relative or args.baseline is not None),
     }
     for message, made in mistakes.items():
         if made:
@@ -143,8 +153,12 @@ def _estimate(
     columns: Columns, statistic: Statistic, args: argparse.Namespace, findings: list[Finding]
 ) -> None:
     """Append to `findings`, which outlasts a Ctrl-C."""
-    options: dict[str, Any] = arguments.sampling(args)
+    designs.check(columns)
+    options: dict[str, Any] = arguments.sampling(args) | columns.labels
     options |= {
+        "baseline": args.baseline,
+        "relative": args.relative,
+        "blocks": args.blocks,
         "n_resamples": args.resamples,
         "method": args.method,
         "block_length": args.block_length,
@@ -153,20 +167,26 @@ def _estimate(
     if findings:  # so that one seed repeats them all
         options["rng"] = findings[0].result.seed
     try:
-        result = bootstrap(**options | design(columns, statistic))
+        answer = bootstrap(columns.values, statistic.function, **options)
     except Interrupted as stop:
         if stop.result is not None:
-            findings.append(Finding(columns, statistic.name, stop.result))
+            findings += findings_in(stop.result, columns, statistic.name, args)
         raise
-    findings.append(finding := Finding(columns, statistic.name, result))
-    if lost := args.resamples - result.n_resamples:
-        left_out = f"left out {counted(lost, 'resample')}"
-        complain("warning", f"{left_out} on which the {finding.subject()} is undefined")
+    findings += (found := findings_in(answer, columns, statistic.name, args))
+    for finding in found if args.drop_missing else ():
+        if lost := finding.result.omitted_resamples:
+            left_out = f"left out {counted(lost, 'resample')}"
+            complain("warning", f"{left_out} on which the {finding.subject()} is undefined")
 
 
-def _draw(findings: list[Finding], name: str) -> None:
+def _draw(findings: list[Finding], name: str, several: bool) -> None:
     from .. import plot
+    from .._plot.forest import MAX_ROWS
 
+    if several:
+        with picture.panels(name, 10, height=1.5 + 0.25 * min(len(findings), MAX_ROWS)) as ax:
+            plot.intervals({finding.subject(): finding.result for finding in findings}, ax=ax)
+        return
     with picture.panels(name, 6.4) as ax:
         plot.distribution(findings[0].result, ax=ax)
         ax.set_xlabel(findings[0].subject(), parse_math=False)

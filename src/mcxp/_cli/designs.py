@@ -1,49 +1,18 @@
-"""From the columns of a file to the arguments of `mcxp.bootstrap`."""
+"""Faults of a file's design that are best named by its rows and columns."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from .._bootstrap.data.labels import Coded
 from .._fusion import Array
-from .messages import CommandError, counted, listed, quoted
-from .reading.cells import Labels
+from .messages import CommandError, counted, quoted
 from .reading.columns import Columns
-from .statistics import RATIO, Statistic
 
 
-def design(columns: Columns, statistic: Statistic) -> dict[str, Any]:
-    values, arms = columns.values, columns.labels.get("compare")
-    groups = {role: labels.codes for role, labels in columns.labels.items() if role != "compare"}
-    calling = {"vectorized": False} if statistic is RATIO else {}
+def check(columns: Columns) -> None:
     _check_nested(columns)
-    if arms is None:
-        _check_size(columns, slice(None), f"column {quoted(columns.names[0])}")
-        return {"data": values, "statistic": statistic.function, **calling, **groups}
-    if len(arms.names) != 2:
-        raise CommandError(
-            f"--compare needs exactly 2 labels, but column {quoted(arms.name)} has "
-            f"{len(arms.names):,}: {listed(arms.names, 6)}"
-        )
-    sides = [arms.codes == k for k in range(2)]
-    for side, name in zip(sides, arms.names, strict=True):
-        _check_size(columns, side, f"arm {quoted(name)}")
-    if shares_clusters(columns):
-        return {
-            "data": (values, arms.codes),
-            "statistic": statistic.between_rows,
-            "paired": True,
-            "nan_policy": "omit",
-            **groups,
-        }
-    return {
-        "data": tuple(values[side] for side in sides),
-        "statistic": statistic.between_samples,
-        "paired": False,
-        **calling,
-        **{role: tuple(codes[side] for side in sides) for role, codes in groups.items()},
-    }
+    _check_size(columns)
 
 
 def shares_clusters(columns: Columns) -> bool:
@@ -51,7 +20,7 @@ def shares_clusters(columns: Columns) -> bool:
     return _strays(columns.labels.get("clusters"), columns.labels.get("compare")).size > 0
 
 
-def _strays(clusters: Labels | None, groups: Labels | None) -> Array:
+def _strays(clusters: Coded | None, groups: Coded | None) -> Array:
     """The places of rows that lie in another group than their cluster's first row."""
     if clusters is None or groups is None:
         return np.empty(0, int)
@@ -69,12 +38,12 @@ def _check_nested(columns: Columns) -> None:
         )
 
 
-def _check_size(columns: Columns, rows: Array | slice, what: str) -> None:
-    clusters = columns.labels.get("clusters")
-    size = len(np.unique(clusters.codes[rows]) if clusters else columns.values[rows])
-    if size < 2:
+def _check_size(columns: Columns) -> None:
+    clusters, name = columns.labels.get("clusters"), quoted(columns.names[0])
+    if (size := len(clusters.names if clusters else columns.values)) < 2:
         unit = "cluster" if clusters else "value"
-        raise CommandError(f"{what} has {counted(size, unit)}; a bootstrap needs at least 2")
-    if columns.values.ndim > 1 and not columns.values[rows, 1].sum():
-        name = quoted(columns.names[1])
-        raise CommandError(f"the ratio is undefined for {what}, since {name} adds up to zero")
+        raise CommandError(f"column {name} has {counted(size, unit)}; a bootstrap needs at least 2")
+    if columns.values.ndim > 1 and not columns.values[:, 1].sum():
+        raise CommandError(
+            f"the ratio is undefined, since {quoted(columns.names[1])} adds up to zero"
+        )

@@ -40,11 +40,11 @@ def check(name: str, precious: str | None) -> None:
 
 
 @contextmanager
-def panels(name: str, *widths: float) -> Iterator[Any]:
+def panels(name: str, *widths: float, height: float = 4) -> Iterator[Any]:
     """Axes side by side, of these widths in inches, saved as the block ends."""
     from matplotlib.figure import Figure  # not pyplot, which may look for a display
 
-    figure = Figure(figsize=(sum(widths), 4), layout="constrained")
+    figure = Figure(figsize=(sum(widths), height), layout="constrained")
     yield figure.subplots(1, len(widths), width_ratios=widths)
     try:
         figure.savefig(name, dpi=120)

@@ -23,21 +23,31 @@ class Finding(NamedTuple):
     columns: Columns
     statistic: str
     result: BootstrapResult
+    group: str | None = None
+    arm: str | None = None
+    baseline: str | None = None
+    relative: bool = False
+    pvalue: float | None = None
 
     @property
     def unit(self) -> str:
         """The value's unit, if the file gives one."""
         top, *bottom = self.columns.units
+        if self.relative:
+            return ""
         if bottom and bottom[0]:
             return "" if top == bottom[0] else f"{top or 1}/{bottom[0]}"
         if self.statistic == "var":
             return top and f"{top}²"
-        return "percentage points" if top == "%" and "compare" in self.columns.labels else top
+        return "percentage points" if top == "%" and self.arm else top
 
     def subject(self) -> str:
         subject = f"{self.statistic} of {' to '.join(map(quoted, self.columns.names))}"
-        if arms := self.columns.labels.get("compare"):
-            subject += f", {quoted(arms.names[1])} minus {quoted(arms.names[0])}"
+        if self.group:
+            subject += f" for {quoted(self.group)}"
+        if self.arm and self.baseline:
+            against = "relative to" if self.relative else "minus"
+            subject += f", {quoted(self.arm)} {against} {quoted(self.baseline)}"
         return f"{subject}, in {_printable(self.unit)}" if self.unit else subject
 
     def record(self) -> dict[str, Any]:
@@ -46,32 +56,52 @@ class Finding(NamedTuple):
             "column": "/".join(self.columns.names),
             "statistic": self.statistic,
             "unit": self.unit or None,
-            "rows": len(self.columns.rows),
+            "rows": self.result.n_rows,
             "dropped_rows": self.columns.dropped,
         }
         for role, labels in self.columns.labels.items():
             if role == "compare":
-                first, second = labels.names
-                record[role] = {"column": labels.name, "first": first, "second": second}
+                record[role] = {"column": labels.name, "first": self.baseline, "second": self.arm}
+                record |= {"relative": self.relative, "pvalue": self.pvalue}
             else:
                 record[role] = {"column": labels.name, "count": len(labels.names)}
-        return record
+        return record | self._labels()
+
+    def _labels(self) -> dict[str, str]:
+        labels = {"group": self.group, "arm": self.arm, "baseline": self.baseline}
+        return {key: label for key, label in labels.items() if label is not None}
 
     def row(self) -> dict[str, Any]:
         """For a table: what was asked, and then the answer."""
         row = {"column": "/".join(self.columns.names), "statistic": self.statistic}
-        if arms := self.columns.labels.get("compare"):
-            row |= {"arm": arms.names[1], "baseline": arms.names[0]}
+        row |= self._labels()
         low, high = self.result.confidence_interval
         return row | {
             "unit": self.unit,
-            "rows": len(self.columns.rows),
+            "rows": self.result.n_rows,
             "method": self.result.method,
             "value": self.result.value,
             "standard_error": self.result.standard_error,
             "low": low,
             "high": high,
+            **({} if self.pvalue is None else {"pvalue": self.pvalue}),
         }
+
+
+def findings_in(
+    answer: Any, columns: Columns, statistic: str, args: argparse.Namespace
+) -> list[Finding]:
+    """What `mcxp.bootstrap` returned, one result at a time."""
+    if isinstance(answer, BootstrapResult):
+        return [Finding(columns, statistic, answer)]
+    if (arms := columns.labels.get("compare")) is None:
+        return [Finding(columns, statistic, result, group) for group, result in answer.items()]
+    baseline = arms.names[0] if args.baseline is None else args.baseline
+    return [
+        Finding(columns, statistic, result, group, arm, baseline, args.relative, result.pvalue())
+        for key, result in answer.items()
+        for group, arm in [(None, key) if args.by is None else key]
+    ]
 
 
 def report(findings: Sequence[Finding], args: argparse.Namespace, several: bool) -> None:
@@ -90,7 +120,8 @@ def _sentence(finding: Finding) -> str:
     sizes += [f"{len(x.names):,} {role}" for role, x in columns.labels.items() if role != "compare"]
     if shares_clusters(columns):
         sizes.append("resampled whole across both arms")
-    return f"{finding.subject()} ({', '.join(sizes)})\n{finding.result!r}"
+    pvalue = "" if finding.pvalue is None else f"\np-value {display.pvalue(finding.pvalue)}"
+    return f"{finding.subject()} ({', '.join(sizes)})\n{finding.result!r}{pvalue}"
 
 
 def _printable(cell: Any) -> Any:
@@ -103,7 +134,8 @@ def _table(findings: Sequence[Finding], resamples: int) -> str:
         rows = [{key: x for key, x in row.items() if key != "unit"} for row in rows]
     first = findings[0].result
     caption = f"{display.percent(first.confidence_level)} intervals"
-    caption += " of arm minus baseline" * ("arm" in rows[0])
+    if findings[0].arm:
+        caption += " of arm / baseline - 1" if findings[0].relative else " of arm minus baseline"
     caption += f", {resamples:,} resamples, seed {first.seed}, {first.backend}"
     return f"{display.text_table(rows, len(rows))}\n{caption}"
 

@@ -27,24 +27,12 @@ CHOICES = f"{', '.join(_FUNCTIONS)}, or a percentile such as p95 or p99.9"
 
 
 class Statistic(NamedTuple):
-    """``function`` takes values and an ``axis``."""
-
     name: str
     function: Callable[..., Array]
 
-    def between_samples(self, first: Array, second: Array, axis: int = 0) -> Array:
-        return self.function(second, axis=axis) - self.function(first, axis=axis)
 
-    def between_rows(self, values: Array, arm: Array) -> Array:
-        """The same difference for one table, of which a resample may miss an arm."""
-        try:
-            return self.between_samples(values[arm == 0], values[arm == 1])
-        except (ValueError, IndexError):  # how a maximum or a quantile refuses an empty array
-            return np.nan
-
-
-#: Of a table of two columns, rows first. It takes one resample at a time.
-RATIO = Statistic("ratio", lambda x, axis=0: x[:, 0].sum() / x[:, 1].sum())
+#: Of a table of two columns, rows first.
+RATIO = Statistic("ratio", lambda x: x[:, 0].sum() / x[:, 1].sum())
 
 
 def ratio(text: str) -> list[str]:

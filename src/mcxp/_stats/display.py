@@ -41,6 +41,10 @@ def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
+def pvalue(p: float) -> str:
+    return f"{p:.3g}"
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
@@ -68,15 +72,21 @@ def shown(count: int) -> list[int]:
 def _cells(rows: Sequence[dict[str, Any]], count: int) -> list[list[str]]:
     numbers = ("value", "standard_error", "low", "high")
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    columns = [key for key in columns if key not in (*numbers, "n", "sd", "bias")]
+    last = ["pvalue"] if isinstance(rows[0].get("pvalue"), float) else []
+    columns = [key for key in columns if key not in (*numbers, "n", "sd", "bias", *last)]
 
     def label(value: Any) -> str:
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
-    body = [[label(row.get(key, "")) for key in columns] + _numbers(row) for row in rows]
+    body = [
+        [label(row.get(key, "")) for key in columns]
+        + _numbers(row)
+        + [pvalue(row[key]) for key in last]
+        for row in rows
+    ]
     if count > len(rows):
         body.insert(len(rows) // 2, ["..."] * len(body[0]))
-    return [[*columns, *numbers], *body]
+    return [[*columns, *numbers, *last], *body]
 
 
 def text_table(rows: Sequence[dict[str, Any]], count: int) -> str:

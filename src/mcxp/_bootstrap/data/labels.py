@@ -13,12 +13,25 @@ from ..._messages import arg, say, show
 from .columns import Column, codes, is_sequence, read_labels
 
 
+class Coded(NamedTuple):
+    """A column's name, its distinct labels in order, and each row's place among them."""
+
+    name: str
+    names: list[str]
+    codes: Array
+
+    def at(self, rows: Array) -> Coded:
+        used, places = np.unique(self.codes[rows], return_inverse=True)
+        return Coded(self.name, [self.names[code] for code in used], places)
+
+
 class Labels(NamedTuple):
     """One or more columns. Rows are alike if they agree in all of them."""
 
     columns: list[Column]
     titles: list[Any]  # None for a column without a name
     categories: list[list[Any]]  # in the order that a column's type declares, if it does
+    coded: bool = False  # whether the values are places among those
 
     def codes(self, rows: Array | slice) -> Array:
         """0, 1, … in order of first appearance."""
@@ -37,6 +50,8 @@ class Labels(NamedTuple):
         order = np.argsort(coded.astype(np.min_scalar_type(coded.max())), kind="stable")
         parts = np.split(rows[order], np.cumsum(np.bincount(coded))[:-1])
         found = {tuple(_plain(x.values[part[0]]) for x in self.columns): part for part in parts}
+        if self.coded:
+            return {(self.categories[0][k],): found[k,] for (k,) in sorted(found)}
         places = [{label: k for k, label in enumerate(own)} for own in self.categories]
         return {key: found[key] for key in sorted(found, key=lambda x: [*map(_rank, x, places)])}
 
@@ -103,6 +118,8 @@ def labels_for(
     """What an argument gives for each sample, which have these `lengths`."""
     if value is None:
         return [None] * len(lengths)
+    if isinstance(value, Coded):
+        return [Labels([Column(role, value.codes, None)], [value.name], [value.names], True)]
     each = isinstance(value, tuple | list) and len(value) == len(lengths)
     if not (each and all(x is None or is_sequence(x) for x in value)):
         if len(lengths) > 1:

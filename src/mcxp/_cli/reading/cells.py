@@ -34,18 +34,6 @@ class Table(NamedTuple):
         return f"row {self.rows[place]}: {text} in {quoted(self.names[k])}"
 
 
-class Labels(NamedTuple):
-    """A column's name, its distinct labels in sorted order, and each row's place among them."""
-
-    name: str
-    names: list[str]
-    codes: Array
-
-    def at(self, rows: Array) -> "Labels":
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Labels(self.name, [self.names[code] for code in used], codes)
-
-
 def factorized(texts: Sequence[str]) -> tuple[list[str], Array]:
     """The distinct texts, and each one's place among them."""
     code = {text: k for k, text in enumerate(dict.fromkeys(texts))}

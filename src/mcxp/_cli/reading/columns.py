@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._bootstrap.data.labels import Coded
 from ..._fusion import Array
 from ..messages import CommandError, complain, counted, numbered, quoted
 from . import files, numbers, summaries
-from .cells import Labels, Table, Wanted, factorized
+from .cells import Table, Wanted, factorized
 from .layout import MEASURES
 
 
@@ -21,7 +22,7 @@ class Columns(NamedTuple):
     units: list[str]
     values: Array
     rows: Array
-    labels: dict[str, Labels]
+    labels: dict[str, Coded]
     dropped: int
 
 
@@ -72,7 +73,7 @@ def _summaries(table: Table, found: dict[int, numbers.Numbers], args: Namespace)
 def _complete(
     table: Table,
     own: list[tuple[int, numbers.Numbers]],
-    labels: dict[str, Labels],
+    labels: dict[str, Coded],
     size: int,
     drop: bool,
 ) -> Columns:
@@ -94,10 +95,14 @@ def _complete(
     return Columns([table.names[k] for k, _ in own], units, values, rows, labels, size - len(rows))
 
 
-def _labels(table: Table, k: int) -> Labels:
+def label(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _labels(table: Table, k: int) -> Coded:
     """Labels are taken as they stand: NA may be a region, and ids may differ by case alone."""
     texts, codes = factorized(table.cells[k].tolist())
-    texts = [unicodedata.normalize("NFC", text).strip() for text in texts]
+    texts = [label(text) for text in texts]
     names = sorted(sorted(set(texts)), key=str.casefold)
     with suppress(ValueError):
         names = sorted(names, key=lambda name: float(name or 0))  # so that 10 comes after 5
@@ -108,4 +113,4 @@ def _labels(table: Table, k: int) -> Labels:
     if len(set(map(str.casefold, names))) < len(names):
         name = quoted(table.names[k])
         complain("warning", f"labels in {name} that differ only in case are kept apart")
-    return Labels(table.names[k], names, factorized(names + texts)[1][len(names) :][codes])
+    return Coded(table.names[k], names, factorized(names + texts)[1][len(names) :][codes])
