@@ -275,17 +275,19 @@ def freeze(
 
 
 def _code(steps: tuple[Any, ...], outputs: tuple[int, ...], place: dict[Node, int]) -> Code:
-    """A long graph is traced again at each call. It then gets the same object, and its caches."""
-    known = _recent(steps, outputs) if len(steps) > _LONG else []
+    """A graph is traced again at each call. It then gets the same object, with its caches."""
+    known = (_recent_long if len(steps) > _LONG else _recent)(steps, outputs)
     if not known:
         order = dict.fromkeys(map(place.__getitem__, sorted(place, key=attrgetter("serial"))))
         known.append(Code(tuple(map(Step._make, steps)), outputs, tuple(order)))
     return known[0]
 
 
-@lru_cache(maxsize=16)
-def _recent(steps: tuple[Any, ...], outputs: tuple[int, ...]) -> list[Code]:
+def _holder(steps: tuple[Any, ...], outputs: tuple[int, ...]) -> list[Code]:
     return []
+
+
+_recent, _recent_long = lru_cache(maxsize=64)(_holder), lru_cache(maxsize=16)(_holder)
 
 
 def thaw(code: Code, replace: Callable[[Step, list[Node]], Node | None]) -> list[Node]:

@@ -50,7 +50,7 @@ def render(code: Code, pack: int, points: int, register_bytes: int, most_lanes: 
         raise TooLarge(f"its {len(flat.steps):,} operations would take too long to compile")
     # Time to compile grows faster than the width of the vectors.
     if crowded := len(flat.steps) > _MAX_WIDE or len(flat.outputs) > _MAX_WIDE_OUTPUTS:
-        registers, unroll = 1, 1
+        registers, unroll = 1 if len(flat.steps) > _MAX_WIDE else 2, 1
     lanes = registers * register_bytes // 8
     if most_lanes:
         lanes, unroll = min(lanes, most_lanes), 1
