@@ -64,8 +64,10 @@ def mixed_inputs():
         return kernel.repeat([u], lambda j, y: [y * 3 + 0.1], 9, lambda y: y > 2)[1] + u
 
     kinds = [lambda u: np.sqrt(u) * 2 + 1, lambda u: np.maximum(u * u, 0.3) / 7, searched]
-    u, order = draws(), np.random.default_rng(0).integers(3, size=200)
-    return [tnp.stack([kinds[kind](u * (k + 1) / 200) for k, kind in enumerate(order)])]
+    u, order = draws(), np.random.default_rng(0).integers(3, size=80)
+    twice = [lambda x, f=f: f(f(x) / 9) for f in kinds]
+    inputs = [twice[kind](u * (k + 1) / 80) for k, kind in enumerate(order)]
+    return [sum(inputs)]
 
 
 def vectors_and_matrices():
