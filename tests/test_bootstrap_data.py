@@ -181,6 +181,7 @@ def test_bad_input(arguments, options, message):
         mcxp.bootstrap(*arguments, **options)
 
 
-def test_a_statistic_that_expects_the_frame_is_told_what_it_gets():
-    with pytest.raises(IndexError, match=r"(?s)names none of the columns \['x', 'y'\]"):
-        mcxp.bootstrap({"x": [1, 2, 4], "y": [3, 1, 2]}, lambda frame: frame["x"].mean())
+def test_a_statistic_that_names_no_column_is_told_what_it_gets():
+    with pytest.raises(IndexError) as caught:
+        mcxp.bootstrap({"x": [1, 2, 4], "y": [3, 1, 2]}, lambda table: table[:, 2].mean())
+    assert "as one array" in caught.value.__notes__[0]

@@ -58,7 +58,8 @@ def bootstrap(
     data : array, tuple or list of arrays, frame or mapping
         One sample, several samples, or paired columns that the statistic takes by name.
     statistic : callable
-        Gets one resample, rows first, and returns a number, an array or a dict of them. If it has
+        Gets one resample, rows first, and returns a number, an array, a dict or a Series. It gets
+        NumPy arrays if it works on those, and otherwise the data's own series or frame. If it has
         an `axis` parameter, it gets batches as from `scipy.stats.bootstrap`.
     n_resamples : int
     confidence_level : float
@@ -119,10 +120,10 @@ def bootstrap(
         baseline=baseline, relative=relative, nan_policy=nan_policy, rng=rng, progress=progress,
     )  # fmt: skip
     signature = Signature.of(statistic)
-    given = source(data, signature, options.scheme.labels.values())
+    batched = signature.batched if options.vectorized is None else options.vectorized
+    given = source(data, statistic, batched, options.scheme.labels.values())
     placement = Placement.of(backend, workers, executor, given.arrays)
-    batched = "axis" in signature.named if options.vectorized is None else options.vectorized
-    function = Statistic(statistic, given.names, batched)
+    function = Statistic(statistic, given.names, batched, form=given.form)
 
     with explained(given):
         tables = read_tables(given, options.scheme, options.omit)

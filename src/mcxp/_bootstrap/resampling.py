@@ -19,7 +19,7 @@ from .resamplers.base import Replicator
 
 
 @dataclass
-class _Tasks:
+class Tasks:
     """Cuts resamples into tasks, at multiples of `group`."""
 
     total: int
@@ -52,7 +52,7 @@ class Resampling:
         pool = self.placement.pool(replicator)
         bar = Bar(self.options.progress, "resamples")
         try:
-            with closing(bar), closing(pool.results(_Tasks(total, replicator.group))) as results:
+            with closing(bar), closing(pool.results(Tasks(total, replicator.group))) as results:
                 for task, values in results:
                     self._found.append(self._finite(task, values))
                     bar.update(task.stop, total, self._estimate)

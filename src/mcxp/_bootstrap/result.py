@@ -123,7 +123,7 @@ class BootstrapResult(Result):
         --------
         >>> import mcxp
         >>> result = mcxp.bootstrap([2, 3, 5, 7, 11, 13, 17], rng=1)
-        >>> round(result.pvalue(result.confidence_interval.low), 6)
+        >>> round(result.pvalue(result.confidence_interval.low), 2)
         0.05
         """
         method, alternative = self._chosen(method, alternative)

@@ -16,6 +16,7 @@ from .._fusion import Array
 from .._messages import arg, say, show
 from .._stats.outputs import Output
 from .contrast import ArmMissing, Contrast
+from .frames import Form, plain
 
 
 class Signature(NamedTuple):
@@ -23,6 +24,7 @@ class Signature(NamedTuple):
     required: tuple[str, ...]
     takes_any: bool
     arrays: float = math.inf  # how many it takes by position
+    batched: bool = False  # whether it takes many resamples at once
 
     @classmethod
     def of(cls, function: Any) -> Signature:
@@ -67,10 +69,15 @@ def _signature(function: Any) -> Signature:
     )
     if any(p.kind is p.VAR_POSITIONAL for p in parameters):
         arrays = math.inf
+    # SciPy's spearmanr has an axis, but takes the other one for variables.
+    inner = getattr(function, "func", function)
+    batched = "axis" in named and getattr(inner, "__name__", None) != "spearmanr"
     if is_numpys(function) or str(getattr(function, "__module__", "")).startswith("scipy"):
         # A column that happens to be called "a" or "x" is not theirs.
-        return Signature(tuple(name for name in named if name == "axis"), required, False, arrays)
-    return Signature(named, required, takes_any, arrays)
+        return Signature(
+            tuple(name for name in named if name == "axis"), required, False, arrays, batched
+        )
+    return Signature(named, required, takes_any, arrays, batched)
 
 
 _library_signature = lru_cache(maxsize=64)(_signature)
@@ -86,6 +93,7 @@ class Statistic:
     caller: Caller | None = None
     contrast: Contrast | None = None
     takes_axis: bool = False  # though it gets no batches
+    form: Form | None = None
 
     def on(
         self, backend: Backend, probe: Sequence[Array] | None = None, jit: bool = False
@@ -105,11 +113,17 @@ class Statistic:
         options = {"axis": -1} if self.vectorized or self.takes_axis else {}
         if self.takes_axis:
             arrays = [np.moveaxis(x, 0, -1) if getattr(x, "ndim", 1) > 1 else x for x in arrays]
+        if self.form:
+            arrays = self.form.arguments(arrays)
         if self.names:
             result = self.function(**dict(zip(self.names, arrays, strict=True)), **options)
         else:
             result = self.function(*arrays, **options)
-        return _named(result)
+        # Polars gives None where pandas gives NaN.
+        return _named(np.nan if result is None and self.form else result)
+
+    def taking(self, form: Form) -> Statistic:
+        return replace(self, form=form)
 
     def comparing(self, contrast: Contrast | None) -> Statistic:
         """Arms that share a sample have other rows in each resample, so those come one by one."""
@@ -158,14 +172,15 @@ _SCALAR = (Output(None, ()),)
 def _named(result: Any) -> dict[Any, Any]:
     if isinstance(result, float):
         return {None: result}
-    if str(type(result).__module__).startswith("scipy."):
-        result = getattr(result, "statistic", result)
-    if type(result).__name__ == "Series" and type(getattr(result, "index", None)).__name__ not in (
-        "NoneType",
-        "RangeIndex",
-    ):
-        result = dict(result.items()) if result.index.is_unique else result
-    return dict(result) if isinstance(result, Mapping) else {None: result}
+    if isinstance(result := plain(_statistic(result)), Mapping):
+        return {name: _statistic(value) for name, value in result.items()}
+    return {None: result}
+
+
+def _statistic(result: Any) -> Any:
+    """A test's result, as SciPy's functions return it, stands for its statistic."""
+    tested = hasattr(type(result), "statistic") or "statistic" in getattr(result, "__dict__", ())
+    return result.statistic if tested else result
 
 
 def shape_error(found: list[Any], expected: list[Any], when: str) -> ValueError:

@@ -47,12 +47,19 @@ def refuse_sparse(name: str, data: Any) -> None:
         )
 
 
+def _on_host(data: Any) -> Array:
+    if type(data).__module__.startswith("pyarrow"):
+        decoded = data.cast(data.type.value_type) if hasattr(data.type, "index_type") else data
+        return decoded.to_numpy(zero_copy_only=False)
+    return data.to_numpy() if hasattr(data, "to_numpy") else to_host(data)
+
+
 def _array(name: str, data: Any) -> tuple[Array, Array | None]:
     refuse_sparse(name, data)
     if isinstance(data, np.ma.MaskedArray):
         return data.data, np.ma.getmaskarray(data)
     try:
-        values = data.to_numpy() if hasattr(data, "to_numpy") else to_host(data)
+        values = _on_host(data)
     except ValueError as error:
         raise ValueError(
             f"{name} has rows of unequal length; give every row the same shape"

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..._messages import show
-from ..._statistic import Signature
+from ..._statistic import Signature, Statistic
+from ..._statistic.frames import Form, taken_apart
+from ..._statistic.function import is_numpys
+from . import expecting
 from .columns import is_sequence, refuse_sparse
+from .frame import Frame, frame_of, is_foreign
 from .labels import names_in
 
 
@@ -23,42 +25,75 @@ class Source(NamedTuple):
     arrays: list[Any]
     titles: list[str]
     names: list[str] | None
-    frame: dict[Any, Any] | None
+    frame: Mapping[Any, Any] | None
+    form: Form | None = None  # if it takes series or a frame
 
     @property
     def as_matrix(self) -> bool:
         """Whether a frame's columns go to the statistic as one array."""
-        return self.frame is not None and self.names is None
+        return self.frame is not None and self.names is None and self.form is None
 
 
-def _frame(data: Any) -> dict[Any, Any] | None:
-    if isinstance(data, Mapping):
-        return dict(data)
-    names = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "columns", None)
-    if names is None:
-        return None
-    if len(set(names)) < len(names):
-        raise ValueError(f"data has repeated column names in {show(list(names))}; rename them")
-    return {name: data[name] for name in names}
-
-
-def source(data: Any, signature: Signature, labels: Iterable[Any]) -> Source:
+def source(data: Any, function: Any, batched: bool, labels: Iterable[Any]) -> Source:
     """`labels` are the arguments such as `strata`, whose columns are not data."""
     refuse_sparse("data", data)
-    if (frame := _frame(data)) is None:
+    on_arrays = batched or is_numpys(function)
+    if (frame := frame_of(data)) is None:
         several = isinstance(data, tuple | list) and len(data) and is_sequence(data[0])
         arrays = list(data) if several else [data]
         titles = [f"data[{k}]" for k in range(len(arrays))] if len(arrays) > 1 else ["data"]
-        return Source(arrays, titles, None, None)
-    labelling = {name for value in labels for name in names_in(value, frame)}
-    others = [name for name in frame if name not in labelling]
-    if not others:
+        found = Source(arrays, titles, None, None)
+        return found if on_arrays else _with_series(found, function)
+
+    labelling = [name for value in labels for name in names_in(value, frame) if name in frame]
+    if not (others := [name for name in frame if name not in labelling]):
         raise ValueError(f"data has no column to resample, only {list(frame)}; add one")
-    taken = signature.columns(list(frame), others)
-    chosen = taken or others
-    return Source(
-        [frame[name] for name in chosen], [f"column {name!r}" for name in chosen], taken, frame
-    )
+    taken = Signature.of(function).columns(list(frame), others)
+    whole = None if taken or on_arrays else _frame_columns(function, frame, others)
+    chosen = taken or whole or others
+    if isinstance(frame, Frame):
+        frame.load([*chosen, *labelling])
+    found = Source([frame[x] for x in chosen], [f"column {x!r}" for x in chosen], taken, frame)
+    if whole and not isinstance(frame, Frame):
+        return found._replace(form=Form([None] * len(whole), whole))
+    if whole:
+        return _with_form(found, whole)
+    return _with_series(found, function) if taken and not on_arrays else found
+
+
+def _with_form(found: Source, names: list[Any] | None) -> Source:
+    values, kinds = zip(*map(taken_apart, found.arrays), strict=True)
+    return found._replace(arrays=list(values), form=Form(kinds, names))
+
+
+def _with_series(found: Source, function: Any) -> Source:
+    statistic = Statistic(function, found.names, False)
+    if any(map(is_foreign, found.arrays)) and expecting.wants_series(statistic, found.arrays):
+        return _with_form(found, None)
+    return found
+
+
+def _frame_columns(function: Any, frame: Mapping[Any, Any], others: list[Any]) -> list[Any] | None:
+    """The columns of the frame that the statistic takes, or None if it takes one array."""
+    statistic = Statistic(function, None, False)
+
+    def error_on_arrays(few: bool) -> Exception | None:
+        if isinstance(frame, Frame):
+            frame.load(others)
+        return expecting.error_on_arrays(statistic, [frame[x] for x in others], True, few)
+
+    lazy = isinstance(frame, Frame) and frame.lazy
+    if not lazy and not error_on_arrays(few=True):
+        return None
+    if asked := expecting.columns_asked_for(statistic, frame, others):
+        return asked
+    if not (error := error_on_arrays(few=False)):
+        return None
+    if not (on_frame := expecting.error_on_frame(statistic, frame, others)):
+        return others
+    if isinstance(error, AttributeError) or "only integers" in str(error):  # so it wants no array
+        raise on_frame
+    return None
 
 
 @contextmanager
@@ -70,7 +105,7 @@ def explained(found: Source) -> Iterator[None]:
         if found.as_matrix:
             error.add_note(
                 f"The statistic names none of the columns {show(list(found.frame or ()))}, "
-                "so it gets them all as one array, not as a frame. Name its parameters after the "
+                "so it gets them all as one array. Name its parameters after the "
                 "columns that it needs, as in lambda price, size: ..."
             )
         raise

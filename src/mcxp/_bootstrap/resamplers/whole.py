@@ -38,6 +38,7 @@ class Whole:
     pure: bool
     observed: Array
     identities: Sequence[dict[int, Identity]]  # each sample's, by column
+    most_at_once: int | None = None  # resamples in a batch
     group = 1
 
     @property
@@ -126,6 +127,7 @@ class Builder:
         ]
         self.wild = _WILD * np.maximum(abs(whole.observed), 1)
         fitting = max(backend.call_size * _VALUES_PER_BATCH // whole.size, 1)
+        fitting = min(fitting, whole.most_at_once or fitting)
         self.batch_size = 1 if any(s.design.clustered for s in self.samples) else fitting
 
     def units(self, bootknife: bool = False) -> list[Units | StationaryRows]:
