@@ -90,7 +90,7 @@ def mean_race(n, resamples, part):
 
 
 row(GROUP, "Mean, n = 10⁴", 5)(lambda: mean_race(10**4, 9999, 1))
-row(GROUP, "Mean, n = 10⁶", 6)(lambda: mean_race(10**6, 9999, 0.02))
+row(GROUP, "Mean, n = 10⁶", 7)(lambda: mean_race(10**6, 9999, 0.02))
 row(GROUP, "Mean, n = 10⁷, 2,000 resamples", 12)(lambda: mean_race(10**7, 2000, 0.01))
 
 
