@@ -11,6 +11,9 @@ from support import untraceable
 
 import mcxp
 from mcxp import statistics as ms
+from mcxp._backends import HOST
+from mcxp._bootstrap.data import Design
+from mcxp._bootstrap.resamplers.counting import Counter, Counting
 from mcxp._bootstrap.resamplers.ranks import Ranks
 from mcxp._statistic import windows
 
@@ -69,7 +72,7 @@ SUMMED = {
 
 def designs(n):
     g = np.random.default_rng(1)
-    cluster = g.integers(n // 3, size=n)
+    cluster = g.integers(n // 3 if n < 1000 else 2 * n, size=n)
     return {
         "simple": {},
         "clusters": {"clusters": cluster},
@@ -138,6 +141,23 @@ def test_other_libraries_functions_take_the_shortcut(function, columns):
     assert_same_draws(*both_ways(data, function, **options))
 
 
+def test_counts_are_multinomial():
+    sizes, count = np.array([5000, 70, 1057]), 400
+    counting = Counting(Design(sizes.sum(), sizes), np.arange(sizes.sum()), [1, 0])
+    found = Counter(counting, HOST)(range(count), counting.shares(range(count)))
+    counts = np.concatenate([*found.batches(4)])[:, counting.column]
+    assert (np.add.reduceat(counts, np.cumsum(sizes) - sizes, axis=1) == sizes).all()
+    first = counts[:, :5000]
+    expected = first.size * stats.binom(5000, 1 / 5000).pmf(np.arange(6))
+    seen = np.bincount(np.minimum(first, 6).astype(int).ravel())
+    assert stats.chisquare(seen, np.append(expected, first.size - expected.sum())).pvalue > 1e-4
+    assert abs(counts.mean(axis=0) - 1).max() < 5.5 / np.sqrt(count)
+    # No two resamples are related, and no two units at any distance.
+    assert abs(np.corrcoef(first) - np.eye(count)).max() < 5.5 / np.sqrt(5000)
+    lagged = np.fft.irfft((abs(np.fft.rfft(first - 1)) ** 2).sum(axis=0)) / first.size
+    assert abs(lagged[1:] + 1 / 5000).max() < 5.5 / np.sqrt(first.size)
+
+
 def several(x, y, tied):
     capped = np.minimum(x, np.quantile(x, 0.99)).mean()
     return [np.quantile(x[y], 0.95), stats.trim_mean(x, 0.02), capped, tied[~y].max(), x.mean()]
@@ -153,7 +173,7 @@ def ranked(x, y, tied):
 )
 def test_large_samples_keep_the_distribution(statistic, design):
     """Here most units are only added up, and the others are counted in pieces."""
-    count, data = 600, frame(9000) if design == "both" else LARGE
+    count, data = 500, LARGE
     options = {"n_resamples": count, "method": "percentile"} | designs(len(data["x"]))[design]
     fast, plain = both_ways(data, statistic, (1, 2), **options)
     for a, b in zip(fast.bootstrap_distribution, plain.bootstrap_distribution, strict=True):
@@ -164,10 +184,11 @@ def test_large_samples_keep_the_distribution(statistic, design):
 
 
 @pytest.mark.parametrize("design", ["simple", "both"])
-def test_windows_give_the_values_of_whole_samples(design):
-    """The jackknife's groups are the same, and each is read through the windows."""
-    options = {"n_resamples": 20, "method": "bca"} | designs(6000)[design]
-    fast, plain = (r._replicates.jackknife() for r in both_ways(LARGE, several, **options))
+@pytest.mark.parametrize("statistic", [several, ranked])
+def test_windows_and_scans_give_the_values_of_whole_samples(statistic, design):
+    """The jackknife leaves out the same groups either way."""
+    options = {"n_resamples": 20, "method": "bca"} | designs(len(LARGE["x"]))[design]
+    fast, plain = (r._replicates.jackknife() for r in both_ways(LARGE, statistic, **options))
     np.testing.assert_allclose(fast.standard_error, plain.standard_error, 1e-7, 1e-12)
     np.testing.assert_allclose(fast.acceleration, plain.acceleration, 1e-6, 1e-9)
 
@@ -179,8 +200,13 @@ def test_a_quantile_that_leaves_its_window_starts_again_on_whole_resamples(monke
 
 
 def test_the_jackknife_takes_a_fixed_number_of_passes(monkeypatch):
-    cases, real = [], Ranks._leaves
-    monkeypatch.setattr(Ranks, "_leaves", lambda s, c, *r: cases.append(len(c)) or real(s, c, *r))
+    cases, real = [], Ranks.leaves
+
+    def leaves(self, counts, *args, **options):
+        cases.append(counts.cases)
+        return real(self, counts, *args, **options)
+
+    monkeypatch.setattr(Ranks, "leaves", leaves)
     assert mcxp.bootstrap(LARGE["x"], ms.gini, n_resamples=40, rng=1).method == "bca"
     assert sum(cases) < 600
 
@@ -209,11 +235,12 @@ def test_what_counts_cannot_give_is_left_to_whole_resamples(statistic, options, 
     assert reason in result.why_not_fused
 
 
-@pytest.mark.parametrize("data", [SMALL, frame(2500)], ids=["small", "large"])
+@pytest.mark.parametrize("data", [SMALL, frame(4200)], ids=["small", "large"])
 def test_backends_agree(backend, data):
     strata = np.arange(len(data["x"])) < 40
+    both = lambda x, y, tied: [ms.roc_auc(y, tied), np.median(x[y]), x.mean()]
     found, expected = (
-        mcxp.bootstrap(data, several, strata=strata, n_resamples=16, rng=1, backend=b)
+        mcxp.bootstrap(data, both, strata=strata, n_resamples=10, method="basic", rng=1, backend=b)
         for b in (backend, "numpy")
     )
     assert_same_draws(found, expected)

@@ -287,6 +287,10 @@ OTHERS = {
         lambda a, b: (a / 10).op("ndtri_inside"),
         lambda a, b: scipy.special.ndtri(a / 10),
     ),
+    "count_ones": (
+        lambda a, b: (~a.astype(U64)).op("count_ones"),
+        lambda a, b: np.bitwise_count(~a.astype(U64)).astype(U64),
+    ),
     "reverse_bits": (
         lambda a, b: a.astype(np.uint32).op("reverse_bits"),
         lambda a, b: np.array([int(f"{int(x):032b}"[::-1], 2) for x in a], np.uint32),

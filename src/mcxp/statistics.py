@@ -20,6 +20,7 @@ from ._statistic.windows import Trimmed
 
 __all__ = ["average_precision", "f1", "gini", "roc_auc", "spearman", "trimmed_mean"]
 
+_PAIRS = Rank(Pairs, size=3)
 _AVERAGES = ("binary", "micro", "macro", "weighted", None)
 
 
@@ -49,7 +50,7 @@ def _ranked(rank: Rank, *operands: Array) -> Array:
     if isinstance(operands[0], Traced):
         return StoredRows.of(operands[0], "rank").ranked(rank, operands)
     rows = np.array(operands, float).T
-    return np.float64(np.nan) if np.isnan(rows).any() else rank.of(rows)[0]
+    return np.full(rank.size, np.nan) if np.isnan(rows).any() else rank.of(rows)
 
 
 def _result(value: Array) -> Any:
@@ -89,8 +90,8 @@ def roc_auc(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> Any:
     )
     positive, negative = _sides(y == _two_classes(y)[-1], weight)
     with np.errstate(invalid="ignore"):
-        pairs = _ranked(Rank(Pairs), score, positive, negative)
-        return _result(pairs / (positive.sum() * negative.sum()))
+        pairs, positives, negatives = _ranked(_PAIRS, score, positive, negative)
+        return _result(pairs / (positives * negatives))
 
 
 def average_precision(
@@ -109,7 +110,7 @@ def average_precision(
     _two_classes(y, pos_label=pos_label)
     positive, negative = _sides(y == pos_label, weight)
     total = positive.sum()
-    precisions = _ranked(Rank(Precisions), -score.astype(float), positive, negative)
+    (precisions,) = _ranked(Rank(Precisions), -score.astype(float), positive, negative)
     return _result(precisions / np.where(total > 0, total, 1.0))
 
 
@@ -166,7 +167,7 @@ def spearman(a: Any, b: Any) -> Any:
     0.8
     """
     a, b = _columns(a=a, b=b)
-    return _result(_ranked(Rank(RankCorrelation), a, b, np.ones_like(a)))
+    return _result(_ranked(Rank(RankCorrelation), a, b, np.ones_like(a))[0])
 
 
 def trimmed_mean(a: Any, proportiontocut: float = 0.1, axis: int | None = 0) -> Any:
@@ -205,5 +206,5 @@ def gini(x: Any, *, weights: Any = None) -> Any:
     x = x.astype(float)
     weights = np.ones_like(x) if weights is None else weights.astype(float)
     with np.errstate(invalid="ignore", divide="ignore"):
-        pairs = _ranked(Rank(Pairs), x, weights * x, weights)
-        return _result(2 * pairs / (weights.sum() * (weights * x).sum()) - 1)
+        pairs, total, count = _ranked(_PAIRS, x, weights * x, weights)
+        return _result(2 * pairs / (count * total) - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -52,6 +53,12 @@ class Kernel(ABC):
     def _fed(self, feed: Sequence[Array]) -> list[Array]:
         supplied = iter(feed)
         return [next(supplied) if x is None else x for x in self.arrays]
+
+    def fed(self, feed: Sequence[Array]) -> Kernel:
+        """The same kernel with these arrays as its fed tables."""
+        other = copy.copy(self)
+        other.arrays = self._fed(feed)
+        return other
 
     def sums(self, jobs: Array, feed: Sequence[Array] = ()) -> Array:
         """Each job's sums, as a NumPy array (job, point and output).

@@ -106,7 +106,7 @@ class _CompiledKernel(Kernel):
     def _launch(self, jobs: Array, arrays: list[Array], pitch: int) -> None:
         jobs = np.ascontiguousarray(jobs, np.int64)
         arrays = [np.ascontiguousarray(x) for x in arrays]
-        if open_ended := self.program.code.open_ended:
+        if open_ended := self.program.code.open_ended and not self.program.brief:
             arrays[1] = arrays[1].copy()  # its last word stops this launch alone
         addresses = (ctypes.c_void_p * len(arrays))(*map(_address, arrays))
         arguments = (addresses, _scratch(self.code.scratch), _address(jobs), *jobs.shape, pitch)

@@ -313,6 +313,7 @@ class Program:
     span: int
     pack: int = 1
     points: int = 1
+    brief: bool = False  # whether its loops end soon, so that a launch need not be watched
 
     @classmethod
     def of(cls, outputs: Sequence[Node], span: int, pack: int = 1, points: int = 1) -> Program:

@@ -100,6 +100,13 @@ def _reverse_bits(x: Traced) -> Traced:
     return (x >> 16) | (x << 16)
 
 
+def _count_ones(x: Traced) -> Traced:
+    """Of a uint64."""
+    x = x - ((x >> 1) & 0x5555_5555_5555_5555)
+    x = (x & 0x3333_3333_3333_3333) + ((x >> 2) & 0x3333_3333_3333_3333)
+    return (((x + (x >> 4)) & 0x0F0F_0F0F_0F0F_0F0F) * 0x0101_0101_0101_0101) >> 56
+
+
 def _logaddexp(a: Array, b: Array) -> Array:
     return np.where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
 
@@ -239,6 +246,9 @@ OPS: dict[str, Op] = {
         lambda xp, a, b: xp.copysign(abs(a) % abs(b), a), cuda={"f": "fmod"}, expand=vm.fmod
     ),
     "reverse_bits": Op(None, {"u": "llvm.bitreverse"}, {"u": "__brev({0})"}, _reverse_bits),
+    "count_ones": Op(
+        None, {"u": "llvm.ctpop"}, {"u": "(unsigned long long)__popcll({0})"}, _count_ones
+    ),
     "muladd": Op(None, {"f": "llvm.fmuladd"}, {"f": "fma"}, lambda a, b, c: a * b + c),
     "fma": Op(None, {"f": "llvm.fma"}, {"f": "fma"}),  # rounded once, on any CPU
     "lgamma": _library("special.gammaln", "lgamma", vs.lgamma),

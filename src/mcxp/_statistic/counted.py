@@ -19,7 +19,7 @@ class Resamples(NamedTuple):
     """What `Needs` lists, for some resamples."""
 
     totals: Host  # (case, summand)
-    counts: list[Host]  # each (case, row)
+    counts: Callable[[int], Host]  # (case, row)
 
 
 class Needs:
@@ -81,7 +81,7 @@ class Rank(NamedTuple):
         read = self.reader(needs := Needs(), operands)
         totals = np.array([[x.sum(dtype=float) for x in needs.summands]])
         with np.errstate(all="ignore"):
-            return read(Resamples(totals, [np.ones((1, len(x))) for x in needs.rows])).ravel()
+            return read(Resamples(totals, lambda k: np.ones((1, len(needs.rows[k]))))).ravel()
 
 
 class Columns:
@@ -103,12 +103,11 @@ def dot(a: Host, b: Host) -> Host:
     return np.einsum("...i,...i->...", a, b)
 
 
-def running(counts: Host) -> Host:
+def running(counts: Host, whole: bool = True) -> Host:
     """The sums (case, k) of the first k columns, from none to all."""
-    sums = np.empty((len(counts), counts.shape[1] + 1))
-    sums[:, 0] = 0
-    np.cumsum(counts, axis=1, out=sums[:, 1:])
-    return sums
+    sums = np.empty((len(counts), counts.shape[1] + 1), np.int64 if whole else float)  # faster
+    sums[:, 0], sums[:, 1:] = 0, counts
+    return np.cumsum(sums, axis=1, out=sums).astype(float, copy=False)
 
 
 class _Weighted:
@@ -120,8 +119,11 @@ class _Weighted:
         self.weights = None if ((own := weight[self.order]) == 1).all() else own
 
     def __call__(self, resamples: Resamples) -> Host:
-        counts = resamples.counts[self.place]
+        counts = resamples.counts(self.place)
         return counts if self.weights is None else counts * self.weights
+
+    def running(self, resamples: Resamples) -> Host:
+        return running(self(resamples), self.weights is None)
 
     def before(self, keys: Host, side: Any) -> Host:
         """How many of these rows have a key below each of `keys`, or with "right" not above."""
@@ -129,17 +131,34 @@ class _Weighted:
 
 
 class Pairs:
-    """The sum of w[i] · v[j] over the pairs with key[j] < key[i], and half of it over ties."""
+    """The sum of w[i] · v[j] where key[j] < key[i], with half of it over ties; of w; and of v."""
 
     def __init__(self, needs: Needs, operands: list[Host]) -> None:
-        key, w, v = operands
+        self.operands = key, w, v = operands
         self.upper, self.lower = _Weighted(needs, key, w), _Weighted(needs, key, v)
         below, through = (self.lower.before(self.upper.keys, side) for side in ("left", "right"))
         self.ends = [Columns(x) for x in ([below] if _same(below, through) else [below, through])]
 
     def __call__(self, resamples: Resamples) -> Host:
-        upper, lower = self.upper(resamples), running(self.lower(resamples))
-        return np.mean([dot(upper, end(lower)) for end in self.ends], axis=0)
+        upper, lower = self.upper(resamples), self.lower.running(resamples)
+        pairs = np.mean([dot(upper, end(lower)) for end in self.ends], axis=0)
+        return np.column_stack([pairs, upper.sum(axis=1), lower[:, -1]])
+
+    def events(self) -> tuple[Host, Host, Host]:
+        """Rows, with a w and a v, that give the same sums if each ties with itself alone.
+
+        Of rows that tie, half of each w comes before all their v, and half after.
+        """
+        key, w, v = self.operands
+        rows = np.flatnonzero((w != 0) | (v != 0))
+        _, rank, size = np.unique(key[rows], return_inverse=True, return_counts=True)
+        tied = size[rank] > 1
+        halved, whole = tied & (w[rows] != 0), ~tied | (v[rows] != 0)
+        half = (rows[halved], w[rows[halved]] / 2, np.zeros(halved.sum()))
+        middle = (rows[whole], np.where(tied, 0, w[rows])[whole], v[rows[whole]])
+        order = np.argsort(np.concatenate([rank[halved], rank[whole], rank[halved]]), kind="stable")
+        rows, w, v = (np.concatenate([a, b, a])[order] for a, b in zip(half, middle, strict=True))
+        return rows, w, v
 
 
 class Precisions:
@@ -151,9 +170,9 @@ class Precisions:
         self.ends = [Columns(x.before(self.hits.keys, "right")) for x in (self.hits, self.misses)]
 
     def __call__(self, resamples: Resamples) -> Host:
-        own = self.hits(resamples)
-        hits, misses = self.ends[0](running(own)), self.ends[1](running(self.misses(resamples)))
-        return dot(own, hits / np.maximum(hits + misses, math.ulp(0)))
+        hits, misses = self.hits.running(resamples), self.misses.running(resamples)
+        hits, misses = self.ends[0](hits), self.ends[1](misses)
+        return dot(self.hits(resamples), hits / np.maximum(hits + misses, math.ulp(0)))
 
 
 class _Midranks(_Weighted):
@@ -163,7 +182,7 @@ class _Midranks(_Weighted):
 
     def centred(self, resamples: Resamples) -> Host:
         """Twice the distance (case, row) of each midrank from the mean rank."""
-        sums = running(self(resamples))
+        sums = self.running(resamples)
         ranks = self.ends[0](sums) + self.ends[1](sums)
         ranks -= sums[:, -1:]
         return ranks

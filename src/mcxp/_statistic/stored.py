@@ -85,9 +85,7 @@ class StoredRows(Rows):
         aligned = tnp.broadcast_arrays(*operands)
         if any(x.dims != (1,) or x.batch is not self for x in aligned):
             raise Untraceable("it ranks something else than columns of one sample")
-        return Traced(
-            self._add(self._of_rows(_joined([self._kept(x) for x in aligned]), rank)).node
-        )
+        return self._add(self._of_rows(_joined([self._kept(x) for x in aligned]), rank))
 
     def reduce(self, name: str, x: Array, **options: Any) -> Array:
         if name not in ("quantile", "min", "max"):

@@ -56,7 +56,7 @@ class _Window:
 
     def ranks(self, resamples: Resamples) -> Host:
         """The rank (case, row) of each row's first copy, and then of the first beyond them."""
-        ranks = running(resamples.counts[self.place])
+        ranks = running(resamples.counts(self.place))
         ranks += resamples.totals[:, self.before, None]
         return ranks
 
@@ -148,7 +148,7 @@ class Sides:
         self.values, self.summands = ([x[rows] for x in xs] for xs in (values, summands))
 
     def __call__(self, resamples: Resamples) -> Host:
-        counts = resamples.counts[self.place]
+        counts = resamples.counts(self.place)
         found = np.zeros(counts.shape, np.uint8)
         for k, (cut, value) in enumerate(zip(self.cuts, self.values, strict=True)):
             compare = np.less_equal if cut.inclusive else np.less

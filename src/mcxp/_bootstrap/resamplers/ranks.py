@@ -10,16 +10,18 @@ from ..._backends import Backend
 from ..._fusion import Host, kernel
 from ..._sizes import power_of_two
 from ..._statistic import Leaf
-from ..._statistic.counted import Columns, Needs, Rank, Reader, Resamples, dot
+from ..._statistic.counted import Columns, Needs, Pairs, Rank, Reader, Resamples, dot
 from ..._statistic.windows import Quantile
 from ..data import Design
 from ..jackknife import Deletions, jackknife_groups
 from .base import Draws
-from .counting import Counting
+from .counting import Counter, Counting, Counts, Shares, packed
 from .gathering import Gathering
+from .halving import PACKED
+from .scanning import Scan
 from .sums import without_each
 
-_BATCH = 2**17  # counts
+_BATCH, _LAUNCH = 2**17, 64  # counts; times the backend's `call_size`
 _PER_COUNT = 40.0  # operations
 
 
@@ -68,13 +70,18 @@ class Ranks:
         self.by_column = np.zeros((len(self.table), counting.width))
         self.by_column[:, counting.column[self.counted]] = self.table[:, self.counted]
         self.gathering = self._gathering()
+        self.events = self._events()
 
         read = max(counting.width, sum(map(len, wanted)), 1)
         self.batch = power_of_two(_BATCH / read, 1, 1024)
-        self.group = max(self.batch, 32, self.gathering.group if self.gathering else 1)
+        self.group = max(
+            power_of_two(2**23 / read, 32, 1024), self.gathering.group if self.gathering else 1
+        )
         self.cost = _PER_COUNT * read + (self.gathering.cost if self.gathering else 0)
         everything = np.ones((1, counting.width))
-        self.observed = self._leaves(everything, self.table.sum(axis=1)[None], design.units)[0]
+        self.observed = np.hstack(
+            self._read(self.readers, everything, self.table.sum(axis=1), design.units)
+        )[0]
 
     def _gathering(self) -> Gathering | None:
         others, urns = self.counting.others, self.counting.other_urns
@@ -84,37 +91,71 @@ class Ranks:
         table[1:, : len(self.table)] = self.table[:, others].T
         return Gathering(table, urns._replace(first=urns.first + 1), self.entropy, False)
 
-    def _leaves(self, counts: Host, sums: Host, units: Host | int) -> Host:
-        """The leaves (case, leaf), from the counts and the table's sums over so many units."""
+    def _events(self) -> dict[int, tuple[Host, Host, Host]]:
+        """For each reader that a kernel stands in for where counts come packed, its `Scan`'s."""
+        found, unit = {}, self.design.unit
+        for k, reader in enumerate(self.readers):
+            if isinstance(reader, Pairs) and self.counting.urns[:, :2].any():
+                rows, upper, lower = reader.events()
+                if len(rows):
+                    columns = self.counting.column[rows if unit is None else unit[rows]]
+                    found[k] = columns, upper, lower
+        return found
+
+    def _read(
+        self, readers: list[Reader], counts: Host, sums: Host, units: Host | int
+    ) -> list[Host]:
+        """Each one's values, from the counts and the table's sums over so many units."""
         totals = np.zeros((len(counts), len(self.constant)))
         totals[:, self.varying] = sums
         totals += np.reshape(units, (-1, 1)) * self.constant
-        resamples = Resamples(totals, [take(counts) for take in self.requests])
+        resamples = Resamples(totals, lambda place: self.requests[place](counts))
         with np.errstate(all="ignore"):
-            return np.column_stack([read(resamples) for read in self.readers])
+            return [read(resamples).reshape(len(counts), -1) for read in readers]
 
-    def of_counts(self, counts: Host, others: Host | float, units: int) -> Host:
-        """The same, given the table's sums over the units that are not counted."""
-        return self._leaves(counts, dot(counts[:, None], self.by_column) + others, units)
+    def leaves(
+        self, counts: Counts, scans: dict[int, Scan], sums: Host, units: Host, add: bool
+    ) -> Host:
+        """The leaves (case, leaf). With `add`, the counted units are yet to join `sums`."""
+        found = {k: scan(counts.words)[: counts.cases] for k, scan in scans.items()}
+        if rest := {k: read for k, read in enumerate(self.readers) if k not in scans}:
+            parts = []
+            for j, matrix in enumerate(counts.batches(self.batch)):
+                own = slice(j * self.batch, (j + 1) * self.batch)
+                totals = sums[own] + (dot(matrix[:, None], self.by_column) if add else 0)
+                parts.append(self._read([*rest.values()], matrix, totals, units[own]))
+            found |= dict(zip(rest, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return np.hstack([found[k] for k in sorted(found)])
+
+    def _launches(self, backend: Backend, cases: int) -> Iterator[slice]:
+        fitting = _LAUNCH * backend.call_size / max(self.counting.width, 1)
+        step = power_of_two(fitting, max(self.batch, PACKED), self.group)
+        return (slice(k, k + step) for k in range(0, cases, step))
+
+    def _scans(self, backend: Backend) -> dict[int, Scan]:
+        return {k: Scan(backend, *events) for k, events in self.events.items()}
 
     def bind(self, backend: Backend) -> Draws:
-        count, why_not_fused = self.counting.bind(backend)
-        gather = self.gathering.load(backend)[0] if self.gathering else None
+        count, scans = Counter(self.counting, backend), self._scans(backend)
+        gather, why_not_fused = self.gathering.load(backend) if self.gathering else (None, None)
 
         def one_group(resamples: range) -> Iterator[Host]:
-            shares, left = self.counting.shares(resamples)
+            shares, units = (
+                self.counting.shares(resamples),
+                np.full(len(resamples), self.design.units),
+            )
             others = np.zeros((len(resamples), len(self.table)))
             if gather:
-                others = gather(resamples, left)[:, : len(self.table)]
-            for k, counts in enumerate(count(resamples, shares, self.batch)):
-                own = others[k * self.batch : (k + 1) * self.batch]
-                yield self.of_counts(counts, own, self.design.units)
+                others = gather(resamples, shares.others.T)[:, : len(self.table)]
+            for part in self._launches(backend, len(resamples)):
+                counts = count(resamples[part], Shares(*(x[part] for x in shares)))
+                yield self.leaves(counts, scans, others[part], units[part], add=True)
 
         def leaves(resamples: range) -> Host:
             groups = (resamples[k : k + self.group] for k in range(0, len(resamples), self.group))
             return np.concatenate([part for group in groups for part in one_group(group)])
 
-        return Draws(leaves, why_not_fused)
+        return Draws(leaves, count.why_not_fused or why_not_fused)
 
     def deletions(self, backend: Backend) -> Iterator[Deletions]:
         """The same units, or groups of them, that whole resamples would leave out."""
@@ -126,9 +167,12 @@ class Ranks:
         sums, units = without_each(own.T), design.units - np.bincount(group)
         of_column = np.full(self.counting.width, -1)
         of_column[self.counting.column[self.counted]] = group[self.counted]
-        parts = []
-        for start in range(0, len(stratum), self.batch):
-            out = np.arange(start, min(start + self.batch, len(stratum)))
-            counts = (of_column != out[:, None]).astype(float)
-            parts.append(self._leaves(counts, sums[out], units[out]))
+        parts, scans = [], self._scans(backend)
+        for part in self._launches(backend, len(stratum)):
+            kept = of_column != np.arange(len(stratum))[part, None]
+            if scans:
+                counts = Counts(len(kept), backend.asarray(packed(kept)))
+            else:
+                counts = Counts(len(kept), matrix=kept)
+            parts.append(self.leaves(counts, scans, sums[part], units[part], add=False))
         yield Deletions(np.concatenate(parts), stratum)

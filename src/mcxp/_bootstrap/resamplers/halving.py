@@ -1,0 +1,68 @@
+"""Share draws out evenly between 32 cells, with no draw ever placed.
+
+Five random words hold a bit each of the cells of 64 draws. A cell's draws are the places where all
+five bits match its number, so one population count tallies them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._backends import Backend
+from ..._fusion import I64, U64, Array, Program, Traced, freeze, kernel
+from ..._random.stream import Stream
+
+CELLS, _BITS = 32, 5
+#: Resamples whose counts share a word, with a byte each. A count of 256 has a chance below 1e-500.
+PACKED = 8
+_JOB = kernel.JobLayout("count", "first_row", "resample", "place")
+_MOST_PASSES = 2**16
+
+
+def _tallied(stream: Stream, draws: Traced, counts: list[Any], shift: Any) -> list[Traced]:
+    """`counts`, plus each cell's share of `draws` shifted left."""
+    zero, one = kernel.literal(0, U64), kernel.literal(1, U64)
+
+    def add(k: Traced, *before: Traced) -> list[Traced]:
+        left = np.clip(draws - 64 * k, 0, 64).astype(U64)
+        cells = [np.where(left == 64, ~zero, one.op("shl", left & 63) - one)]
+        own = stream.in_pass(k, _MOST_PASSES)
+        words = own.words(2) + own.part("more").words()
+        for high, low in zip(words[: 2 * _BITS : 2], words[1::2], strict=False):
+            ones = [cell & ((high << 32) | low) for cell in cells]
+            cells = ones + [cell ^ part for cell, part in zip(cells, ones, strict=True)]
+        tallies = (cell.op("count_ones").op("shl", shift) for cell in cells)
+        return [x + tally for x, tally in zip(before, tallies, strict=True)]
+
+    return kernel.repeat(counts, add, (draws + 63) >> 6, typical=1)[0]
+
+
+class Halving:
+    """Cuts each of `urns` equal urns into cells. If ``packed``, a word holds several resamples."""
+
+    def __init__(self, backend: Backend, stream: Stream, urns: int, packed: bool) -> None:
+        self.backend, self.urns, self.step = backend, urns, PACKED if packed else 1
+        table, count = kernel.table(None, I64), _JOB.read("count", I64)
+        place = _JOB.read("place", I64) + np.minimum(kernel.row(I64), count - 1)
+
+        def one_resample(k: Traced, *counts: Traced) -> list[Traced]:
+            draws = kernel.lookup(table, np.maximum(place + k * count, 0))
+            return _tallied(stream.in_pass(k, PACKED), draws, list(counts), (8 * k).astype(U64))
+
+        start = [kernel.literal(0, U64)] * CELLS
+        counts = kernel.repeat(start, one_resample, self.step)[0]
+        self.kernel = backend.load(
+            Program(*freeze([kernel.store(np.stack(counts))]), urns, brief=True)
+        )
+
+    def __call__(self, resamples: range, draws: Array) -> Array:
+        """From the device's `draws` (resample, urn), the counts (word, cell and urn) as uint64."""
+        xp, rows = self.backend.xp, np.arange(0, len(resamples), self.step)
+        jobs = _JOB.records(
+            count=self.urns, first_row=0, resample=resamples.start + rows, place=rows * self.urns
+        )
+        (cells,) = self.kernel.fed([xp.reshape(draws, (-1,))]).stores(jobs)
+        cells = xp.permute_dims(cells[:, : len(jobs), : self.urns], (1, 0, 2))
+        return xp.reshape(cells, (len(jobs), -1))

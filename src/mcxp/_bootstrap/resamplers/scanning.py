@@ -1,0 +1,54 @@
+"""A sum over ordered pairs, by running sums in a kernel that reads packed counts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..._backends import Backend, to_host
+from ..._fusion import F64, I64, U64, Array, Host, Program, Traced, freeze, kernel
+from ..._statistic.counted import dot
+from .halving import PACKED
+
+_LENGTH = 128  # events that one sample runs through
+_JOB = kernel.JobLayout("count", "place")
+
+
+class Scan:
+    """Events are as from `Pairs.events`, with the counts' columns in place of rows."""
+
+    def __init__(self, backend: Backend, columns: Host, upper: Host, lower: Host) -> None:
+        self.backend, self.segments = backend, -(-len(columns) // _LENGTH)
+        shape, words = (self.segments, _LENGTH), kernel.table(None, U64)
+        # Neighbouring samples read neighbouring entries.
+        tables = [
+            kernel.table(np.pad(x, (0, -len(x) % _LENGTH)).reshape(shape).T)
+            for x in (columns, upper, lower)
+        ]
+        segments = kernel.parameter("segments", self.segments, I64)
+        segment = np.minimum(kernel.row(I64), segments - 1)
+
+        def event(k: Traced, *state: Traced) -> list[Traced]:
+            column, w, v = (kernel.lookup(x, k * segments + segment) for x in tables)
+            word, after = kernel.lookup(words, _JOB.read("place", I64) + column), []
+            for j in range(PACKED):
+                pairs, uppers, lowers = state[3 * j : 3 * j + 3]
+                count = ((word >> 8 * j) & 255).astype(I64).astype(F64)
+                own, more = count * w, lowers + count * v
+                after += [pairs + own * (lowers + more), uppers + own, more]
+            return after
+
+        sums = kernel.repeat([kernel.literal(0, F64)] * 3 * PACKED, event, _LENGTH)[0]
+        code, values = freeze([kernel.store(np.stack(sums))])
+        self.kernel = backend.load(Program(code, values, self.segments, brief=True))
+
+    def __call__(self, words: Array) -> Host:
+        """What `Pairs` gives, for every resample in the words."""
+        groups, width = words.shape
+        jobs = _JOB.records(count=self.segments, place=np.arange(groups) * width)
+        with self.backend.scope():
+            (sums,) = self.kernel.fed([self.backend.xp.reshape(words, (-1,))]).stores(jobs)
+            sums = to_host(sums[:, :groups, : self.segments])
+        twice, uppers, lowers = sums.reshape(PACKED, 3, groups, -1).transpose(1, 2, 0, 3)
+        lowers = np.cumsum(lowers, axis=-1)
+        pairs = twice.sum(axis=-1) / 2 + dot(uppers[..., 1:], lowers[..., :-1])
+        return np.stack([pairs, uppers.sum(axis=-1), lowers[..., -1]], axis=-1).reshape(-1, 3)
