@@ -211,6 +211,13 @@ def test_the_jackknife_takes_a_fixed_number_of_passes(monkeypatch):
     assert sum(cases) < 600
 
 
+@pytest.mark.parametrize("statistic", [lambda x: ms.gini(x), lambda x: ms.trimmed_mean(x, 0.1)])
+def test_small_samples_get_the_default_interval_of_whole_resamples(statistic):
+    fast, plain = both_ways(SMALL["x"][:14], statistic, n_resamples=99)
+    assert fast.method == plain.method == "studentized"
+    assert_same_draws(fast, plain)
+
+
 def test_a_huge_outlier_leaves_no_trace_in_a_trimmed_mean():
     x = np.append(SMALL["x"][:30], [1e18, -1e18])
     options = {"n_resamples": 100, "method": "bca"}

@@ -7,6 +7,8 @@ from support import untraceable
 
 import mcxp
 from mcxp._backends import to_host
+from mcxp._bootstrap.resamplers import errors
+from mcxp._bootstrap.resamplers.sums import Sums
 
 RNG = np.random.default_rng(0)
 FRAME = {
@@ -37,6 +39,7 @@ SUMS = [
     lambda x: np.nanmean(np.sqrt(x - 1)),
     lambda m, x: np.mean(np.abs(m @ [1.0, 2, 3] - x)),
 ]
+STATIONARY = {"block_length": 7, "blocks": "stationary"}
 DESIGNS = {
     "simple": {},
     "clusters": {"clusters": RNG.integers(25, size=90)},
@@ -111,16 +114,55 @@ def test_quantiles(data, statistic):
         {"strata": np.arange(9001) // 3030, "clusters": np.arange(9001) // 30},
         {"block_length": 2},
         {"block_length": 700},
+        {"block_length": 3, "blocks": "stationary"},
+        {"block_length": 4000, "blocks": "stationary"},
     ],
 )
 def test_designs(design):
     assert_same_distribution(DATA["sorted"], lambda x: x.mean(), 1500, **design)
 
 
-@pytest.mark.parametrize("design", [{"strata": np.arange(90) % 4}, {"block_length": 7}])
+@pytest.mark.parametrize("design", [{"strata": np.arange(90) % 4}, {"block_length": 7}, STATIONARY])
 def test_jackknives_of_designs_agree(design):
     fast, plain = assert_same_distribution(FRAME["x"], lambda x: x.std(), **design)
     np.testing.assert_allclose(fast._replicates.acceleration, plain._replicates.acceleration)
+
+
+def test_stationary_blocks_that_miss_an_outlier_keep_their_digits():
+    x = np.append(1e17, FRAME["x"])
+    result = mcxp.bootstrap(x, np.sum, n_resamples=3000, rng=1, **STATIONARY)
+    missed = result.bootstrap_distribution[result.bootstrap_distribution < 1e16]
+    assert missed.mean() == pytest.approx(91 * FRAME["x"].mean(), rel=0.05)
+    assert len(np.unique(missed)) > 0.9 * len(missed)
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic", "options"),
+    [
+        ((DATA["sorted"][::3],), lambda x: [x.mean(), x.std()], {}),
+        (
+            (DATA["sorted"],),
+            lambda x: x.sum() / len(x),
+            {"clusters": RNG.integers(3000, size=9001)},
+        ),
+        ((DATA["binary"], FRAME["y"]), lambda a, b: a.mean() / b.var(), {}),
+    ],
+)
+def test_a_kernel_studentizes_as_the_host_does(data, statistic, options, monkeypatch):
+    options |= {"n_resamples": 100, "method": "studentized", "rng": 1}
+    with monkeypatch.context() as patched:
+        patched.delattr(Sums, "with_deletions")
+        on_device = mcxp.bootstrap(data, statistic, **options)
+    monkeypatch.setattr(errors, "_LEAST_DRAWS", np.inf)
+    on_host = mcxp.bootstrap(data, statistic, **options)
+    np.testing.assert_allclose(on_device._replicates.t, on_host._replicates.t, 1e-7, 1e-9)
+
+
+def test_studentized_strata_give_t_values_of_unit_variance():
+    x, count = DATA["whole blocks"], 1000
+    options = {"strata": np.digitize(x, [-1, 0.5]), "method": "studentized", "rng": 1}
+    t = mcxp.bootstrap(x, n_resamples=count, **options)._replicates.t
+    assert t.std() == pytest.approx(1, abs=4.5 / np.sqrt(2 * count))
 
 
 def test_strata_are_like_independent_samples():
@@ -183,6 +225,8 @@ def test_blocks_widen_the_interval_of_a_dependent_series():
         (DATA["sorted"], np.mean, {"strata": np.arange(9001) % 3000}),
         (DATA["binary"], np.mean, {}),
         (RNG.normal(size=(300, 11)), np.mean, {"block_length": 7}),
+        (FRAME["m"], np.var, STATIONARY),
+        (DATA["sorted"][::4], np.std, {"method": "studentized"}),
         (FRAME["x"], np.median, {}),
         (FRAME["m"], untraceable(lambda m: np.median(m, axis=0)), {"strata": FRAME["arm"]}),
         (FRAME["m"], untraceable(lambda m, axis: np.ptp(m, axis=axis)), {"vectorized": True}),

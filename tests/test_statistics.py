@@ -1,5 +1,9 @@
 """`mcxp.statistics` on plain arrays, against the functions that they mirror."""
 
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -63,3 +67,16 @@ def test_undefined_values_are_nan():
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_the_example_agrees_with_delongs_standard_error(monkeypatch):
+    path = Path(__file__).parents[1] / "examples" / "compare_classifiers.py"
+    monkeypatch.setattr(sys, "argv", [path.name, "1500"])
+    found = runpy.run_path(str(path), run_name="__main__")
+    fraud, gain = found["fraud"], found["gain"]["AUC"]
+    old, new = (found[name][fraud, None] > found[name][~fraud] for name in ("old", "new"))
+    wins = 1.0 * new - old
+    error = np.sqrt(sum(wins.mean(axis=k).var() / wins.shape[1 - k] for k in (0, 1)))
+    assert gain.value == pytest.approx(wins.mean())
+    assert gain.standard_error == pytest.approx(error, rel=4.5 / np.sqrt(2 * 9999) + 0.01)
+    assert found["apart"] > 2 * error

@@ -92,7 +92,7 @@ def _strata(
         yield np.array([last]), held
 
 
-def _variance(n: Array, first: Array, second: Array) -> Array:
+def stratum_variance(n: Array, first: Array, second: Array) -> Array:
     """(11.5) squared, for a stratum of n values with these sums of their first two powers."""
     return np.where(n > 1, (second - first * first / n) * (n - 1) / n, 0)
 
@@ -109,7 +109,7 @@ def jackknife(
     variance = squares = cubes = resampled = doubt = np.zeros_like(observed)
     with np.errstate(all="ignore"):
         for strata, (n, first, second, third, fourth) in _strata(deletions, observed, unit):
-            own, mean, shrink = _variance(n, first, second), first / n, (n - 1) / n
+            own, mean, shrink = stratum_variance(n, first, second), first / n, (n - 1) / n
             fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean * first))
             third = third - mean * (3 * second - 2 * mean * first)
             kurtosis = np.maximum(n * fourth * (shrink / own) ** 2 - 3, 0)
@@ -133,4 +133,4 @@ def variances(changes: Array, strata: Array) -> Array:
     """
     starts = np.cumsum(strata) - strata
     first, second = (np.add.reduceat(x, starts, axis=1) for x in (changes, changes * changes))
-    return np.maximum(_variance(strata[:, None], first, second).sum(axis=1), 0)
+    return np.maximum(stratum_variance(strata[:, None], first, second).sum(axis=1), 0)

@@ -14,7 +14,7 @@ from .deferred import DeferredJackknife
 from .intervals import Replicates, Studentized
 from .jackknife import bootknifed, jackknife
 from .resamplers.shortcut import Shortcut
-from .resamplers.studentized import only_sums, with_errors
+from .resamplers.studentized import can_jackknife, with_errors
 from .resamplers.whole import Whole
 from .resampling import Resampling
 
@@ -34,7 +34,7 @@ def replicate(
 
     if isinstance(resampler, Shortcut):
         found = jackknife(resampler.deletions(backend), observed, error, bootknifed(designs))
-        replicates, smooth = replace(replicates, jackknifed=found), only_sums(resampler)
+        replicates, smooth = replace(replicates, jackknifed=found), can_jackknife(resampler)
     else:
         deferred = DeferredJackknife(resampler, observed, error, backend)
         replicates, smooth = replace(replicates, jackknifed=deferred), True

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fusion import Array, Code, Untraceable, evaluator
+from .._fusion import Array, Code, Node, Step, Traced, Untraceable, evaluator, thaw
+from .._fusion.storage import concat, vector
 from .._stats.outputs import Output
 from .counted import Rank
 
@@ -107,6 +108,19 @@ class Formula(NamedTuple):
                         value = np.quantile(x, leaf.q)
                 centres[k] = np.reshape(value, (1, -1))
         return found, centres
+
+    def traced(self, leaves: Mapping[int, Traced], centres: Mapping[int, Array]) -> Traced:
+        """The outputs end to end, as part of another graph."""
+
+        def bind(step: Step, _: list[Node]) -> Node | None:
+            if step.op == "input":
+                kind, k = step.attr
+                return leaves[k].node if kind == "leaf" else vector(centres[k])
+            is_value = step.op in ("param", "table")
+            return Node(step.op, step.dtype, value=self.values[step.attr]) if is_value else None
+
+        node = concat(thaw(self.code, bind)[: len(self.outputs)])
+        return Traced(node, (node.size,))
 
     def evaluate(
         self,

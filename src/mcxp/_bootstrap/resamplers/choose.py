@@ -62,8 +62,6 @@ def _other_lengths(design: Design) -> Sequence[int]:
 def _shortcut(
     statistic: Statistic, samples: Sequence[Sample], seed: int, studentized: bool
 ) -> Prepared:
-    if any(sample.design.stationary for sample in samples):
-        raise NoShortcut("its blocks differ in length")
     columns, tables = [], []
     for sample in samples:
         numbers, types = zip(*map(_coded, sample.columns), strict=True)
@@ -77,7 +75,7 @@ def _shortcut(
     outputs, observed = observe(statistic, samples, HOST)
     shortcut = Shortcut(formula, columns, [sample.design for sample in samples], seed)
     if studentized and not only_sums(shortcut):
-        raise NoShortcut("it sorts its rows, so its standard error needs nested resamples")
+        raise NoShortcut("each one's standard error needs nested resamples")
     if outputs != formula.outputs or not shortcut.agrees(observed):
         raise Untraceable("its graph did not give the same value as the function itself")
     check_batches(statistic, samples, outputs, HOST, slice(8))

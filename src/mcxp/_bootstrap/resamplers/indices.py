@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._backends import Backend
-from ..._fusion import I64, U64, Array, Macro, Program, kernel
+from ..._fusion import I64, U64, Array, DType, Macro, Program, kernel
 from ..._random.stream import Stream, stream_of
 from ..data.design import BOOTKNIFE_BELOW, Urns
 
@@ -20,7 +20,7 @@ def _below(word: Array, first: Array, size: Array) -> Array:
 
 
 @Macro
-def _below_from_64_bits(high: Array, low: Array, first: Array, size: Array) -> Array:
+def below_from_64_bits(high: Array, low: Array, first: Array, size: Array) -> Array:
     size = size & 0xFFFF_FFFF
     return (first + ((high * size + ((low * size) >> 32)) >> 32)).astype(I64)
 
@@ -46,7 +46,7 @@ def _draw(stream: Stream, largest: int, urn: Array) -> tuple[Array, int]:
     if largest <= _MAX_32_BITS:
         return kernel.pack([_below(word, *urn(k, 4)) for k, word in enumerate(words)]), 4
     return kernel.pack(
-        [_below_from_64_bits(*words[2 * k : 2 * k + 2], *urn(k, 2)) for k in (0, 1)]
+        [below_from_64_bits(*words[2 * k : 2 * k + 2], *urn(k, 2)) for k in (0, 1)]
     ), 2
 
 
@@ -92,6 +92,11 @@ def from_each(stream: Stream, urns: Urns, bootknife: bool = False) -> tuple[Arra
     return np.where(
         position >= left_out, position + kernel.lookup(cuts, at).astype(I64), position
     ), pack
+
+
+def resample(dtype: DType) -> Array:
+    """The traced number of the job's resample."""
+    return _JOB.read("resample", dtype)
 
 
 def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:

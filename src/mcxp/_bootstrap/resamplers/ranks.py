@@ -72,7 +72,9 @@ class Ranks:
         self.gathering = self._gathering()
         self.events = self._events()
 
-        read = max(counting.width, sum(map(len, wanted)), 1)
+        self.read = read = max(counting.width, sum(map(len, wanted)), 1)
+        self.urns = design.urns
+        self.smooth = not any(isinstance(x, Quantile) for x in self.readers)
         self.batch = power_of_two(_BATCH / read, 1, 1024)
         self.group = max(
             power_of_two(2**23 / read, 32, 1024), self.gathering.group if self.gathering else 1
@@ -126,6 +128,17 @@ class Ranks:
                 parts.append(self._read([*rest.values()], matrix, totals, units[own]))
             found |= dict(zip(rest, map(np.concatenate, zip(*parts, strict=True)), strict=True))
         return np.hstack([found[k] for k in sorted(found)])
+
+    def with_deletions(self, units: Host) -> tuple[Host, Host]:
+        """As for `Sums`, where the strata are small."""
+        draws, each = units.shape[1], np.eye(self.counting.width)[self.counting.column[units]]
+        counts = each.sum(axis=1)
+        others = (counts[:, None] - each).reshape(-1, self.counting.width)
+        whole, less = (
+            np.hstack(self._read(self.readers, x, dot(x[:, None], self.by_column), n))
+            for x, n in ((counts, draws), (others, draws - 1))
+        )
+        return whole, less
 
     def _launches(self, backend: Backend, cases: int) -> Iterator[slice]:
         fitting = _LAUNCH * backend.call_size / max(self.counting.width, 1)

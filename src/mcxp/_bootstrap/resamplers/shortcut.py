@@ -15,13 +15,14 @@ from .base import Draws, LeafResampler, NoShortcut
 from .order_statistics import OrderStatistics
 from .precision import Precision
 from .ranks import Ranks
+from .stationary import StationarySums
 from .sums import Sums
 
 _CALL, _GATHER, _SUM, _PRODUCT = 50_000, 15, 5, 0.2
 _MOST_PRODUCTS = 2**27
 
 #: Each sample takes the first of these that does not refuse it.
-WAYS: tuple[type[LeafResampler], ...] = (Sums, OrderStatistics, Ranks)
+WAYS: tuple[type[LeafResampler], ...] = (Sums, StationarySums, OrderStatistics, Ranks)
 
 
 def _way(leaves: Sequence[Leaf], design: Design) -> type[LeafResampler]:

@@ -16,10 +16,12 @@ from ..._random.stream import Stream
 from ..data import Urns
 from ..jackknife import variances
 from .base import Draws, Replicator, in_batches
+from .errors import JackknifedOnDevice
 from .indices import Units
+from .ranks import Ranks
 from .rows import take
 from .shortcut import Shortcut
-from .sums import Sums, without_each
+from .sums import Sums
 from .whole import Builder, Whole
 
 _CHUNK = 2**17  # values
@@ -27,18 +29,30 @@ _NESTED = 50  # resamples of each resample
 
 
 def with_errors(resampler: Shortcut | Whole, nested: bool) -> Replicator:
-    if isinstance(resampler, Shortcut):
-        return _JackknifedSums(resampler)
-    return _Nested(resampler) if nested else _JackknifedWhole(resampler)
+    if isinstance(resampler, Whole):
+        return _Nested(resampler) if nested else _JackknifedWhole(resampler)
+    if only_sums(resampler):
+        sums = {k: r for k, r in resampler.resamplers.items() if isinstance(r, Sums)}
+        if (on_device := JackknifedOnDevice(resampler, sums)).suits:
+            return on_device
+    return _JackknifedLeaves(resampler)
 
 
 def only_sums(shortcut: Shortcut) -> bool:
-    return all(isinstance(r, Sums) for r in shortcut.resamplers.values())
+    return all(type(r) is Sums for r in shortcut.resamplers.values())
+
+
+def can_jackknife(shortcut: Shortcut) -> bool:
+    """Whether each resample's jackknife is cheap, and sound: a quantile's is not."""
+    return all(
+        type(r) is Sums or (isinstance(r, Ranks) and r.smooth and r.read * r.design.units <= _CHUNK)
+        for r in shortcut.resamplers.values()
+    )
 
 
 @dataclass(frozen=True)
-class _JackknifedSums:
-    """Each resample's standard error is its own jackknife's, which follows from its sums."""
+class _JackknifedLeaves:
+    """Each resample's standard error is its own jackknife's, which follows from its leaves."""
 
     shortcut: Shortcut
     group = 1
@@ -49,34 +63,25 @@ class _JackknifedSums:
 
     def bind(self, backend: Backend) -> Draws:
         shortcut = self.shortcut
-        sums = {k: r for k, r in shortcut.resamplers.items() if isinstance(r, Sums)}
+        ways = {k: r for k, r in shortcut.resamplers.items() if isinstance(r, Sums | Ranks)}
         units = {
-            k: Units(backend, Stream(shortcut.seed, f"sample {k}"), s.urns) for k, s in sums.items()
+            k: Units(backend, Stream(shortcut.seed, f"sample {k}"), r.urns) for k, r in ways.items()
         }
-        size = max(_CHUNK // sum(units[k].draws * s.table.shape[1] for k, s in sums.items()), 1)
-        spiky = {k: _has_outlier(s.table[1:]) for k, s in sums.items()}
+        widths = {k: r.table.shape[1] if isinstance(r, Sums) else r.read for k, r in ways.items()}
+        size = max(_CHUNK // sum(units[k].draws * width for k, width in widths.items()), 1)
 
         def batch(resamples: range) -> Array:
-            rows = {
-                k: np.take(s.table, to_host(units[k](resamples)), axis=0) for k, s in sums.items()
-            }
-            totals = {k: np.einsum("ijk->ik", x) for k, x in rows.items()}
-            leaves = {k: s.leaves(totals[k]) for k, s in sums.items()}
+            found = {k: r.with_deletions(to_host(units[k](resamples))) for k, r in ways.items()}
+            leaves = {k: whole for k, (whole, _) in found.items()}
             values, variance = shortcut.values(leaves), 0.0
-            for k, own in sums.items():
-                count, draws, width = rows[k].shape
-                cases = {j: np.repeat(x, draws, axis=0) for j, x in leaves.items() if j != k}
-                others = without_each(rows[k]) if spiky[k] else totals[k][:, None] - rows[k]
-                cases[k] = own.leaves(others.reshape(-1, width), 1)
-                changes = shortcut.values(cases, False).reshape(count, draws, -1) - values[:, None]
-                variance += variances(changes, own.design.disjoint().strata)
+            for k, own in ways.items():
+                shape = len(resamples), units[k].draws, -1
+                cases = {j: np.repeat(x, shape[1], axis=0) for j, x in leaves.items() if j != k}
+                changes = shortcut.values(cases | {k: found[k][1]}, False).reshape(shape)
+                variance += variances(changes - values[:, None], own.design.disjoint().strata)
             return np.concatenate([values, np.sqrt(variance)], axis=1)
 
         return Draws(in_batches(batch, size), next(iter(units.values())).kernel.why_not_fused)
-
-
-def _has_outlier(table: Array) -> bool:
-    return bool((abs(table).max(axis=0) > 1e6 * np.median(abs(table), axis=0)).any())
 
 
 @dataclass(frozen=True)

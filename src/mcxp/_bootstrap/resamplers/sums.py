@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Sums:
     def refuses(leaves: Sequence[Leaf], design: Design) -> str | None:
         if not all(leaf.is_sum for leaf in leaves):
             return "it sorts its rows"
-        return None
+        return "its blocks differ in length" if design.stationary else None
 
     def __init__(
         self, leaves: Sequence[Leaf], summands: Sequence[Array], design: Design, entropy: list[int]
@@ -47,7 +48,10 @@ class Sums:
             )
         self.totals = self._disjoint().sum(axis=0)
         self.observed = self.leaves(self.totals[None])[0]
-        self.gathering = Gathering(self.table, self.urns, entropy, design.bootknife)
+        self._prepare(summands, entropy)
+
+    def _prepare(self, summands: Sequence[Array], entropy: list[int]) -> None:
+        self.gathering = Gathering(self.table, self.urns, entropy, self.design.bootknife)
         self.group, self.cost = self.gathering.group, self.gathering.cost
 
     def _tabulate(self, summands: Sequence[Array]) -> Array:
@@ -86,6 +90,19 @@ class Sums:
         leaves[:, self.varying] = totals[:, :kept]
         leaves += rows * self.shift
         return leaves
+
+    @cached_property
+    def spiky(self) -> bool:
+        """Whether subtracting some unit from a total might leave little but rounding."""
+        sizes = (abs(x[x != 0]) for x in self.table.T)
+        return any(len(x) and x.max() > 1e6 * np.median(x[:: 1 + len(x) // 4096]) for x in sizes)
+
+    def with_deletions(self, units: Array) -> tuple[Array, Array]:
+        """The leaves of drawn units (resample, draw), and of each without each of its draws."""
+        rows = np.take(self.table, units, axis=0)
+        totals = np.einsum("ijk->ik", rows)
+        others = without_each(rows) if self.spiky else totals[:, None] - rows
+        return self.leaves(totals), self.leaves(others.reshape(-1, rows.shape[2]), 1)
 
     def bind(self, backend: Backend) -> Draws:
         totals = self.gathering.bind(backend)
