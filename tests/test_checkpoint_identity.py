@@ -1,5 +1,6 @@
 """A checkpoint resumes only the run that made it, and does so after mcxp itself has changed."""
 
+import os
 import shutil
 import types
 
@@ -161,3 +162,12 @@ def test_counters_and_logs_are_no_part_of_a_model(path, monkeypatch):
     mcxp.simulate(model, Z, 10**5, rng=1, checkpoint=path)
     resumed = mcxp.simulate(model, Z, 2 * 10**5, checkpoint=path)
     assert_same_bits(resumed, mcxp.simulate(model, Z, 2 * 10**5, rng=1))
+
+
+def test_a_number_from_outside_the_code_is_seen(path, monkeypatch):
+    model = lambda z: np.minimum(called(z), float(os.environ["CAP"]))
+    monkeypatch.setenv("CAP", "4")
+    mcxp.simulate(model, Z, 10**6, rng=1, checkpoint=path)
+    monkeypatch.setenv("CAP", "4.1")
+    with pytest.raises(mcxp.CheckpointError, match="another model"):
+        mcxp.simulate(model, Z, 2 * 10**6, checkpoint=path)

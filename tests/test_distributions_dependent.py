@@ -166,3 +166,18 @@ def test_a_frame_of_correlations_is_matched_by_name():
 def test_a_matrix_that_is_no_correlation(corr, message):
     with pytest.raises(ValueError, match=message):
         mcxp.correlated(dict.fromkeys("abc", mcxp.Normal()), corr)
+
+
+def test_a_correlated_input_under_two_names_is_refused():
+    group = mcxp.correlated(dict.fromkeys("ab", mcxp.Normal()), 0.9)
+    with pytest.raises(ValueError, match="same member"):
+        mcxp.sample(group | {"next a": group["a"]}, 5)
+
+
+def test_labels_in_another_order_are_refused():
+    pd = pytest.importorskip("pandas")
+    ab, ba = pd.Series([1, 2], ["a", "b"]), pd.Series([0.9, 0.1], ["b", "a"])
+    cov = pd.DataFrame([[4, 0], [0, 1]], ba.index, ba.index)
+    for make, other in ((mcxp.Normal, ba), (mcxp.Choice, ba), (mcxp.MultivariateNormal, cov)):
+        with pytest.raises(ValueError, match="reindex"):
+            make(ab, other)

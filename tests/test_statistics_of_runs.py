@@ -253,3 +253,66 @@ def test_a_baseline_for_a_statistic_and_for_swept_inputs():
 def test_bad_baselines(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mcxp.simulate(lambda z, k=1: z * k, Z, **options)
+
+
+def test_a_threshold_on_an_atom():
+    inputs, deviation = {"k": stats.poisson(3)}, lambda y: abs(y - y.mean()).mean()
+    for seed in range(4):
+        result = mcxp.simulate(lambda k: k, inputs, 10**6, statistic=deviation, rng=seed)
+        expected = deviation(sampled(inputs, 10**6, rng=seed)["k"])
+        assert abs(result.value - expected) < 0.25 * result.standard_error
+    # The mean above the mean jumps as the mean crosses 3, so the interval holds both sides.
+    above = lambda y: y[y > y.mean()].mean()
+    low, high = mcxp.simulate(
+        lambda k: k, inputs, 10**5, statistic=above, rng=1
+    ).confidence_interval
+    assert all(low < stats.poisson(3).expect(lb=k, conditional=True) < high for k in (3, 4))
+
+
+def test_a_shortfall_beside_a_gap():
+    inputs = {"k": mcxp.Bernoulli(0.0102), "loss": mcxp.Uniform(50, 60)}
+    beyond = lambda y: y[y >= np.quantile(y, 0.99)].mean()
+    runs = [
+        mcxp.simulate(lambda k, loss: k * loss, inputs, 10**5, statistic=beyond, rng=seed)
+        for seed in range(12)
+    ]
+    covered = sum(low <= 55.098 <= high for low, high in (r.confidence_interval for r in runs))
+    assert covered >= stats.binom.ppf(1e-4, len(runs), 0.95)
+
+
+@pytest.mark.parametrize(("size", "offset"), [(1e-170, 0), (1e160, 0), (1, 1e7)])
+def test_outputs_of_any_size(size, offset):
+    spreads = lambda y: np.stack([y.mean(), shortfall(y, 0.9), np.quantile(y, 0.99)]) - np.median(y)
+    run = lambda size, offset: mcxp.simulate(
+        lambda z: offset + size * z, Z, 10**5, statistic=spreads, rng=1
+    )
+    found, expected = run(size, offset), run(1, 0)
+    assert np.all(abs(found.value / size - expected.value) < 0.25 * expected.standard_error)
+    np.testing.assert_allclose(found.standard_error / size, expected.standard_error, rtol=0.15)
+
+
+def test_quantiles_far_from_zero():
+    spread = lambda y: np.quantile(y, 0.99) - np.median(y)
+    found, expected = (
+        mcxp.simulate(f, Z, 10**5, statistic=spread, rng=1)
+        for f in (lambda z: 1e12 + z, lambda z: z)
+    )
+    np.testing.assert_allclose(found.confidence_interval, expected.confidence_interval, atol=4e-3)
+
+
+def test_a_rare_share_gets_a_probabilitys_interval():
+    share = mcxp.simulate(lambda z: z, Z, 10**5, statistic=lambda y: (y > 4).mean(), rng=1)
+    exact = mcxp.simulate(lambda z: z > 4, Z, 10**5, rng=1)
+    np.testing.assert_allclose(share.confidence_interval, exact.confidence_interval, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n", [10**5, 10**6])
+def test_a_checkpoint_of_a_tail(tmp_path, n):
+    def run(p, cap=1e9):
+        statistic = lambda y: np.stack([np.quantile(y, p), np.minimum(y, cap).mean()])
+        return mcxp.simulate(lambda z: np.exp(z), Z, n, statistic=statistic, rng=1, checkpoint=path)
+
+    path = tmp_path / "run"
+    assert_same_bits(run(0.99), run(0.99))
+    with pytest.raises(mcxp.CheckpointError):
+        run(0.99, cap=50)

@@ -91,6 +91,11 @@ class Bracket(NamedTuple):
         return np.clip(self.centre + self.unit * spread_edges()[k], self.low, self.high)
 
 
+def slack_of(low: Host | float, high: Host | float) -> Host:
+    """How far outside a bin's edges rounding may leave one of its values."""
+    return 1e-3 * (high - low) + 2 * np.spacing(np.abs(high))
+
+
 class Place(NamedTuple):
     """Where a depth falls: its value, that value's bin with its edges and weight, and whether the
     value is an atom. Outside the bracket the value is NaN, and outside the samples infinite."""
@@ -135,7 +140,7 @@ class Counts:
         under = np.take_along_axis(self.depths, passed[..., None], -1)[..., 0] - inside
         low, high = self.bracket.edge(k), self.bracket.edge(k + 1)
         value = low + (high - low) * np.clip(under / weight, 0, 1)
-        slack = 1e-3 * (high - low)
+        slack = slack_of(low, high)
         atoms = self.bracket.atoms
         near = (atoms >= (low - slack)[..., None]) & (atoms < (high + slack)[..., None])
         distance = np.where(near, abs(atoms - (low + high)[..., None] / 2), np.inf)
@@ -186,7 +191,7 @@ class Counts:
     def coarse(self, place: Place) -> Host:
         """Where a bin holds so many different values that its width would show."""
         many = np.maximum(0.5 * self.sd, 8 * self.single)
-        resolved = place.high - place.low <= 1e-13 * abs(place.value)
+        resolved = place.high - place.low <= 1e-15 * abs(place.value)
         return (place.weight > many) & np.isfinite(place.value) & ~place.exact & ~resolved
 
     def narrowed(self, excess: Host, value: Host) -> Bracket:
@@ -197,8 +202,9 @@ class Counts:
         found = np.isfinite(value)
         middle = np.where(found, value, 0).sum(axis=0) / found.sum(axis=0)
         centre = np.where(found.any(axis=0), middle, old.centre)
-        pad = np.maximum(1e-3 * np.nan_to_num(highest - lowest, posinf=0), 1e-11 * abs(centre))
+        pad = np.maximum(1e-3 * np.nan_to_num(highest - lowest, posinf=0), 1e-14 * abs(centre))
         lowest, highest = lowest - np.maximum(pad, 1e-290), highest + np.maximum(pad, 1e-290)
-        width = np.fmin(centre - lowest, highest - centre)
-        unit = np.where(np.isfinite(width) & (width > 0), width, old.unit)
+        # With an open end, bins must still reach far beyond the centre.
+        width = np.nan_to_num([centre - lowest, highest - centre], posinf=0).max(axis=0)
+        unit = np.maximum(width, np.where(np.isfinite(highest - lowest), 0, old.unit / 16))
         return Bracket(lowest, highest, centre, unit, old.atoms)

@@ -17,14 +17,16 @@ class LeafGuess(NamedTuple):
     """Arrays (point, element).
 
     The leaf's column is summed as (summand - ``shift``) · ``scale``. ``centre`` is its value on
-    earlier samples. The summand is also summed with each of ``thresholds`` moved by ± its ``step``.
+    earlier samples. The summand is also summed with each of ``thresholds`` at its ``lower``
+    and ``upper`` value, which were the ends of its interval.
     """
 
     centre: Host
     shift: Host
     scale: Host
     thresholds: Host
-    steps: Host
+    lower: Host
+    upper: Host
     bracket: Bracket | None = None
 
 
@@ -101,8 +103,8 @@ def first_guess(statistic: Streamed, columns: Sequence[Host], results: int) -> G
             shift, scale = np.zeros_like(centre), np.ones_like(centre)
         # An empty selection has no mean, and yet the next leaf needs one to expand about.
         known["leaf", k] = known["centre", k] = np.where(centre == 0, 1e-30, centre)
-        steps = np.zeros_like(thresholds)
-        guesses.append(LeafGuess(known["centre", k], shift, scale, thresholds, steps, bracket))
+        ends = (thresholds, thresholds)
+        guesses.append(LeafGuess(known["centre", k], shift, scale, thresholds, *ends, bracket))
     slopes = np.zeros((points, results, sum(leaf.size for leaf in statistic.leaves)))
     return Guess(guesses, slopes, np.ones((points, statistic.linear.sum())), np.zeros(2))
 

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         for leaf, own in zip(statistic.leaves, guess.leaves, strict=True):
             bins = own.bracket.bins if own.bracket else 0
             some = bool(bins) and (leaf.selected or omit)
-            counts = (1, 1, 2 * own.steps.shape[1], bool(bins), bins, some)
+            counts = (1, 1, 2 * own.thresholds.shape[1], bool(bins), bins, some)
             fixed = leaf.constant and not omit and not bins
             places.append(None if fixed else Place(*(take(k * leaf.size) for k in counts)))
         influence = take(4 * guess.influence_scale.shape[1])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._fusion import Host
+from .._statistic.formula import inputs_of
 from .._statistic.streamed import Graph
 from .._stats.intervals import MAX_TAIL_WEIGHT, Summary
 from .._stats.quantiles import critical, student
@@ -75,8 +76,11 @@ class Reading:
         variance = self.errors[k] ** 2 if self.of.weighted else None
         return Counts(bracket, side(leaf)[1], self.sums[..., place.above], bins, total, variance)
 
-    def work_out(self, totals: list[Host], n: Host, solve: Solver) -> Worked:
-        """The leaves in turn, each mended for where its thresholds turn out to lie."""
+    def work_out(self, totals: list[Host], n: Host, solve: Solver, bent: bool = False) -> Worked:
+        """The leaves in turn, each mended for where its thresholds turn out to lie.
+
+        With `bent`, each is also moved by as much as that mending may be wrong.
+        """
         shape = np.broadcast_shapes(*(x.shape[:-1] for x in totals))
 
         def flat(x: Host) -> Host:
@@ -92,7 +96,7 @@ class Reading:
         for k, (leaf, total) in enumerate(zip(self.statistic.leaves, totals, strict=True)):
             thresholds = evaluate(leaf.thresholds) if leaf.thresholds else n[..., :0]
             if leaf.thresholds:
-                total = total + self._mended(k, thresholds) * (n / self.n)
+                total = total + self._mended(k, thresholds, bent) * (n / self.n)
             excess = total * (self.n / n) - self.totals[k]
             value = total if leaf.q is None else side(leaf)[0] * solve(k, excess)
             known["leaf", k] = flat(value)
@@ -101,15 +105,42 @@ class Reading:
             worked.excesses.append(excess)
         return worked._replace(results=evaluate(self.statistic.formula))
 
-    def _mended(self, k: int, thresholds: Host) -> Host:
-        """The change in a total, along the parabola through its three sums for each threshold."""
+    def _mended(self, k: int, thresholds: Host, bent: bool) -> Host:
+        """The change in a total, along the line to its sum with each threshold moved."""
         own, place, total = self.guess.leaves[k], self.places.leaves[k], self.totals[k]
         assert place
         moved = self.sums[..., place.moved].reshape(*total.shape[:-1], -1, 2, total.shape[-1])
         up, down = (moved[..., side, :] - total[..., None, :] for side in (0, 1))
-        x = np.where(own.steps > 0, (thresholds - own.thresholds) / own.steps, 0.0)[..., None]
-        bend = np.clip(x, -1, 1)  # further out, a parabola through noise would run wild
-        return (x * ((up - down) + bend * (up + down)) / 2).sum(axis=-2)
+        rising, falling = (
+            np.where(end != own.thresholds, 1 / (end - own.thresholds), 0.0)[..., None] * change
+            for end, change in ((own.upper, up), (own.lower, down))
+        )
+        moved = (thresholds - own.thresholds)[..., None]
+        change = moved * np.where(moved > 0, rising, falling)
+        if bent:
+            span = (own.upper - own.lower)[..., None]
+            change = change + (rising - falling) * np.maximum(abs(moved), span / 8)
+        return change.sum(axis=-2)
+
+    def held(self, moved: dict[int, Host]) -> Solver:
+        """Gives the quantiles as they came out, but for those that are `moved`."""
+        leaves, values = self.statistic.leaves, self.worked.leaves
+        return lambda k, _: moved[k] if k in moved else side(leaves[k])[0] * values[k]
+
+    @cached_property
+    def shaken(self) -> list[tuple[Worked, Worked]]:
+        """The statistic with each leaf that a threshold rests on at either end of its interval."""
+        leaves, z, pairs = self.statistic.leaves, critical(self.level), []
+        causes = {k for x in leaves if x.thresholds for k in inputs_of(x.thresholds.code, "leaf")}
+        for k in sorted(k for k in causes if not leaves[k].constant):
+            if k in self.counts:
+                cases = [(self.totals, {k: end}) for end in self._ends(k)]
+            else:
+                ends = (self.totals[k] + sign * z * self.errors[k] for sign in (-1, 1))
+                cases = [([*self.totals[:k], end, *self.totals[k + 1 :]], {}) for end in ends]
+            low, high = (self.work_out(totals, self.n, self.held(moved)) for totals, moved in cases)
+            pairs.append((low, high))
+        return pairs
 
     @cached_property
     def worked(self) -> Worked:
@@ -121,31 +152,39 @@ class Reading:
         return {k: x.slope(self.worked.excesses[k], self.level) for k, x in self.counts.items()}
 
     @cached_property
-    def influence(self) -> tuple[Host, Host, Host, Host | None]:
-        """Each result's half-width, sd, tail weight and rate by its influence, or else 0."""
+    def influence(self) -> Summary:
+        """Each result's error by its influence, with the interval about 0; all 0 if it has none."""
         linear, shape = self.statistic.linear, (*self.n.shape[:-1], len(self.statistic.linear))
-        found = np.zeros((3, *shape))
-        if not linear.any():
-            return found[0], found[1], found[2], None
-        sums = self.raw[..., self.places.influence]
-        (error,) = self.of.influence.summarise(self.each, sums, self.level, self.copies)
-        found[..., linear] = error.half_width, error.sd, error.tail_weight
-        rate = None
-        if error.rate is not None:
-            rate = np.full(shape, 0.5)
-            rate[..., linear] = error.rate
-        return found[0], found[1], found[2], rate
+        sd, low, high, weight, zero = np.zeros((5, *shape))
+        rate = np.full(shape, 0.5) if self.copies > 1 else None
+        if linear.any():
+            sums = self.raw[..., self.places.influence]
+            (own,) = self.of.influence.summarise(self.each, sums, self.level, self.copies)
+            sd[..., linear], weight[..., linear] = own.sd, own.tail_weight
+            low[..., linear], high[..., linear] = own.low - own.value, own.high - own.value
+            if rate is not None and own.rate is not None:
+                rate[..., linear] = own.rate
+        return Summary(zero + self.n, zero, sd, low, high, weight, zero > 0, rate=rate)
 
     def summary(self) -> Summary:
         """All results end to end."""
         value, level, n = self.worked.results, self.level, self.n
-        half, sd, weight, rate = self.influence
+        error = self.influence
+        sd, weight = error.sd, error.tail_weight
         # An influence that never varied means an exact result, unless it rests on a column that
         # never did either.
         unknown = (self.guess.slopes != 0) & self._unvaried()[..., None, :]
         flat = ~(sd > 0)
-        half = np.where(flat, np.where(unknown.any(axis=-1), np.inf, 0.0), half)
-        low, high = value - half, value + half
+        reach = np.where(unknown.any(axis=-1), np.inf, 0.0)
+        below, above = np.where(flat, -reach, error.low), np.where(flat, reach, error.high)
+        low, high = value + below, value + above
+        # A threshold may lie on either side of an atom, and no slope describes that jump.
+        for first, second in ((a.results, b.results) for a, b in self.shaken):
+            jumps = abs(first + second - 2 * value) > error.half_width
+            low = np.where(jumps, np.fmin(np.fmin(first, second), value) + below, low).clip(max=low)
+            high = np.where(jumps, np.fmax(np.fmax(first, second), value) + above, high).clip(
+                min=high
+            )
         if (chosen := ~self.statistic.linear).any():
             ends = self._through_order_statistics()
             low, high = np.where(chosen, ends[0], low), np.where(chosen, ends[1], high)
@@ -159,7 +198,7 @@ class Reading:
         kept = np.zeros_like(value) + (self.sums[..., :1] if self.of.omit else n)
         sd = sd * np.sqrt(kept / n)
         exact = np.zeros(value.shape, bool)
-        return Summary(kept, value, sd, low, high, weight, exact, rate=rate)
+        return Summary(kept, value, sd, low, high, weight, exact, rate=error.rate)
 
     def _unvaried(self) -> Host:
         """Which columns (..., point, column) are sums that have not varied."""

@@ -15,6 +15,7 @@ from .reading import Reading, Worked
 _NUDGE = 1e-3  # of a total's standard deviation, for a slope
 #: The share of the influence's sd by which slopes may be off, and a threshold's step in its errors.
 _SLOPE_ERROR, _STEP = 0.15, 2.0
+_BEND = 0.5  # standard errors, of which interpolation gets at most a quarter wrong
 
 
 class Refined(NamedTuple):
@@ -38,17 +39,40 @@ def refine(reading: Reading, pooled: Reading) -> Refined:
     slopes = finite(changes * n / errors[:, None], 0.0)
     slopes = np.where(errors[:, None] > 0, slopes, _of_constants(pooled) * n)
     parts = slopes * (errors / np.sqrt(n))[:, None]
-    size = np.sqrt((parts**2).sum(axis=-1))
+    size = _length(parts)
     drift = (slopes - old.slopes * scales[0][:, None]) * (errors / np.sqrt(n))[:, None]
-    allowed = _SLOPE_ERROR * np.maximum(pooled.influence[1][0], 1e-4 * size)
-    steady = np.sqrt((drift**2).sum(axis=-1)) <= allowed
+    allowed = _SLOPE_ERROR * np.maximum(pooled.influence.sd[0], 1e-4 * size)
+    steady = _length(drift) <= allowed
     # With no spread to judge by, a slope that was missed could pass for an exact result.
     steady &= ((slopes != 0) <= (old.slopes != 0)).all(axis=-1) | (size > 0)
     steady, size = steady[:, linear], size[:, linear]
     stage = np.array([n, old.stage[1] + 1])
     guess = Guess(leaves, slopes / scales[1][:, None], scale_for(size), stage)
     guessed_well = all(_guessed_well(reading, pooled, k) for k in range(len(leaves)))
-    return Refined(guess, guessed_well, bool(old.stage[0] and steady.all() and guessed_well))
+    sound = guessed_well and bool(old.stage[0] and steady.all()) and _straight(pooled, leaves)
+    return Refined(guess, guessed_well, sound)
+
+
+def _length(x: Host) -> Host:
+    """Along the last axis, with no square to overflow."""
+    return np.hypot.reduce(x, axis=-1, initial=0.0)
+
+
+def _straight(pooled: Reading, leaves: list[LeafGuess]) -> bool:
+    """Whether the sums between a threshold's ends are as good as a line, or are known closely."""
+    close = True
+    for old, new in zip(pooled.guess.leaves, leaves, strict=True):
+        if not all(_within(old, end) for end in (new.lower, new.upper)):
+            return False
+        changes = np.subtract(
+            [new.thresholds, new.lower, new.upper], [old.thresholds, old.lower, old.upper]
+        )
+        close &= bool((abs(changes) <= 1e-3 * (old.upper - old.lower)).all())
+    if close:
+        return True
+    bent = pooled.work_out(pooled.totals, pooled.n, pooled.held({}), bent=True).results
+    error = pooled.influence.sd / np.sqrt(pooled.n)
+    return not (abs(bent - pooled.worked.results) > _BEND * error).any()
 
 
 def _linear(reading: Reading, totals: list[Host], n: Host) -> Worked:
@@ -80,9 +104,13 @@ def _nudged(reading: Reading, steps: Host) -> tuple[Host, list[Host]]:
 
 def _responses(reading: Reading) -> tuple[Host, list[Host]]:
     """The same for one standard deviation of each column's total."""
-    errors, totals = (np.concatenate(x, axis=-1) for x in (reading.errors, reading.totals))
-    # A step must not drown in the rounding of a total that is far from zero.
-    nudge = np.clip(1e-9 * abs(totals) / errors, _NUDGE, 1e3)
+    # A step must not drown in the rounding of a total or a quantile that is far from zero.
+    sizes = [
+        finite(reading.worked.leaves[k] / reading.slopes[k], 0.0) if k in reading.counts else total
+        for k, total in enumerate(reading.totals)
+    ]
+    errors, totals = (np.concatenate(x, axis=-1) for x in (reading.errors, sizes))
+    nudge = np.clip(1e-12 * abs(totals) / errors, _NUDGE, 1e3)
     nudge = np.where(errors > 0, nudge, 1.0)
     results, thresholds = _nudged(reading, nudge * errors)
     return results / nudge[0][:, None], [x / nudge[0][:, None] for x in thresholds]
@@ -103,35 +131,53 @@ def _leaf(reading: Reading, pooled: Reading, k: int, moves: Host) -> LeafGuess:
     old, worked, n = pooled.guess.leaves[k], pooled.worked, pooled.n[0]
     value = worked.leaves[k][0]
     centre = np.where(np.isfinite(value) & (value != 0), value, old.centre)
-    thresholds = (
-        finite(worked.thresholds[k][0], old.thresholds) if old.steps.size else old.thresholds
-    )
-    steps = _STEP * np.sqrt((finite(moves, 0.0) ** 2).sum(axis=-1)) if old.steps.size else old.steps
+    thresholds = _thresholds(pooled, k, moves)
     if old.bracket:
         sign = side(pooled.statistic.leaves[k])[0]
         bracket = reading.counts[k].narrowed(
             reading.worked.excesses[k], sign * reading.worked.leaves[k]
         )
-        if old.steps.size and not _thresholds_held(pooled, k):  # these counts were of other values
+        if not _within(old, worked.thresholds[k][0]):  # these counts were of other values
             ends = np.full_like(centre, np.inf)
             bracket = bracket._replace(low=-ends, high=ends)
-        return LeafGuess(
-            finite(value, old.centre), old.shift, old.scale, thresholds, steps, bracket
-        )
+        return LeafGuess(finite(value, old.centre), old.shift, old.scale, *thresholds, bracket)
     mean, sd = pooled.totals[k][0] / n, pooled.errors[k][0] / np.sqrt(n)
     # Zero is kept as the shift wherever it will do, so that counts stay exact.
     shift = np.where(abs(mean) > 16 * sd, mean, 0.0)
     scale = np.where(sd > 0, scale_for(np.maximum(sd, 1e-12 * abs(mean))), old.scale)
-    return LeafGuess(centre, shift, scale, thresholds, steps)
+    return LeafGuess(centre, shift, scale, *thresholds)
 
 
-def _thresholds_held(pooled: Reading, k: int) -> bool:
-    old, found = pooled.guess.leaves[k], pooled.worked.thresholds[k][0]
-    return not (abs(found - old.thresholds) > 1.5 * old.steps).any()
+def _thresholds(pooled: Reading, k: int, moves: Host) -> tuple[Host, Host, Host]:
+    """A leaf's thresholds and their intervals' ends, which reach across any gap that they may."""
+    old = pooled.guess.leaves[k].thresholds
+    if not old.size:
+        return old, old, old
+    centre = finite(pooled.worked.thresholds[k][0], old)
+    # Where a pilot cannot bound a quantile, its slope still gives the size of its error.
+    step = _STEP * _length(finite(moves, 0.0))
+    pairs = [[x.thresholds[k][0] for x in pair] for pair in pooled.shaken]
+    ends = np.array(
+        [
+            centre,
+            *(
+                finite(x, centre + sign * step)
+                for pair in pairs
+                for x, sign in zip(pair, (-1, 1), strict=True)
+            ),
+        ]
+    )
+    return centre, ends.min(axis=0), ends.max(axis=0)
+
+
+def _within(old: LeafGuess, thresholds: Host) -> bool:
+    """Whether `thresholds` lie near enough to where a pass summed for it to speak of them."""
+    low, high = (old.thresholds + 1.5 * (end - old.thresholds) for end in (old.lower, old.upper))
+    return not ((thresholds < low) | (thresholds > high)).any()
 
 
 def _guessed_well(reading: Reading, pooled: Reading, k: int) -> bool:
-    if pooled.guess.leaves[k].steps.size and not _thresholds_held(pooled, k):
+    if not _within(pooled.guess.leaves[k], pooled.worked.thresholds[k][0]):
         return False
     if k not in reading.counts:
         return True

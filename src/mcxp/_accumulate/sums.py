@@ -208,10 +208,10 @@ class _Leaf:
         self.column = self._column(self.values).op("muladd", scale, offset)
         live = kernel.live(self.column)
         self.nodes = [kernel.total(live), kernel.total(live, live)]
-        for j, step in enumerate(guess.steps.T):
-            for sign in (1, -1):
+        for j in range(guess.thresholds.shape[1]):
+            for end in (guess.upper, guess.lower):
                 moved = guess.thresholds.copy()
-                moved[:, j] += sign * step
+                moved[:, j] = end[:, j]
                 self.nodes.append(kernel.total(kernel.live(self._column(self._values(moved)))))
         if guess.bracket:
             self.nodes += guess.bracket.terms(self.values, side(leaf)[1], weight, point)

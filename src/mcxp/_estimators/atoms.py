@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._accumulate.brackets import Counts
+from .._accumulate.brackets import Counts, slack_of
 from .._accumulate.guess import side, split
 from .._accumulate.reading import Reading
 from .._accumulate.sums import StatisticSums
@@ -69,7 +69,7 @@ def _search(
             values = side(leaf)[0] * leaf.summand.on_host(inputs)[0]
             for suspect in waiting:
                 v, low, high = values[:, suspect[1]], *suspect[2:]
-                slack = 1e-3 * (high - low)
+                slack = slack_of(low, high)
                 seen[suspect] += v[(v >= low - slack) & (v < high + slack)][:64].tolist()
             open_at[point] = [x for x in waiting if len(seen[x]) < _WITNESSES]
         if not any(open_at.values()):

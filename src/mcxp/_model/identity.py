@@ -5,15 +5,20 @@ from __future__ import annotations
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backends import Backend
 from .._fusion.closure import codes, is_users, reachable
+from .calling import call_on_rows
 from .graphs import uniform
+from .mixing import some_points
 from .model import Model
 from .recording import Graph
+from .trial_inputs import trial_inputs
 
 _IN_INPUT = "an input's function"
 
@@ -93,6 +98,19 @@ class Source(NamedTuple):
         """With a function of the model's outputs."""
         own = {f"{_IN_INPUT} statistic{path}": x for path, x in _entries(statistic, ()).items()}
         return self._replace(entries=self.entries | own)
+
+    def probed(self, model: Model, backend: Backend) -> Source:
+        """With outputs on draws from the far tails, which show what a file or library holds."""
+        entries = dict(self.entries)
+        for point in some_points(model):
+            with suppress(Exception):  # a model may refuse inputs that the run never meets
+                inputs = trial_inputs(model, point, 10)
+                outputs = call_on_rows(model, inputs, slice(None), point, backend)[1]
+                # Single precision, since backends round differently.
+                entries[f"on {digest([point, *inputs.values()])}"] = digest([outputs.astype("f4")])[
+                    :12
+                ]
+        return self._replace(entries=entries)
 
     def steady(self, later: Source) -> Source:
         """Without what calls of the model have changed by `later`, such as counters and logs."""

@@ -62,6 +62,12 @@ class Inputs:
             )
         if both := sorted(random.keys() & sweep.keys()):
             raise ValueError(f"{both[0]!r} is both a distribution and in the sweep; remove one")
+        joined = {name: d for name, d in random.items() if isinstance(d, Correlated)}
+        if len(set(map(id, joined.values()))) < len(joined):
+            raise ValueError(
+                f"two of the inputs {list(joined)} are the same member of a correlated group, and "
+                "would be equal; call correlated() again for each group, with that group's names"
+            )
         check_apart({name: math.prod(d.shape) for name, d in random.items()})
         constants = {k: x for k, x in inputs.items() if k not in random and k not in sweep}
         check_names(random, [*inputs, *(key for key in sweep if key not in inputs)])

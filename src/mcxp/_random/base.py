@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -42,6 +43,7 @@ class Distribution(ABC):
 
     def _define(self, shape: Shape, **parameters: Any) -> None:
         """Set and check parameters that broadcast against each other and `shape`."""
+        refuse_other_orders(parameters)
         values = {name: parameter(name, value) for name, value in parameters.items()}
         shapes = {name: x.shape for name, x in values.items() if not is_reference(x)}
         try:
@@ -184,6 +186,22 @@ def parameter(name: str, value: Any) -> Any:
             "{'rate': mcxp.Gamma(mean=20, sd=4), 'claims': mcxp.Poisson('rate')}"
         )
     return value if is_reference(value) else numbers(name, value)
+
+
+def refuse_other_orders(parameters: dict[str, Any]) -> None:
+    """Parameters are matched by position, so pandas' labels must not say otherwise."""
+    axes = [
+        (name, list(labels))
+        for name, x in parameters.items()
+        if hasattr(x, "reindex")
+        for labels in x.axes
+    ]
+    for (name, labels), (other, others) in itertools.combinations(axes, 2):
+        if labels != others and set(labels) == set(others):
+            raise ValueError(
+                f"{name} has the labels {check.show(labels)} and {other} has {check.show(others)}; "
+                "values are matched by position, so put them in one order with .reindex()"
+            )
 
 
 def refuse_masked(name: str, value: Any) -> None:

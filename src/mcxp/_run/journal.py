@@ -29,6 +29,8 @@ class Journal(Watcher):
 
     def open(self, run: Run) -> tuple[Run, Tally]:
         """The run as it was stored, and its tally. Raises if the file is another run's."""
+        if not run.prepared.graphs:
+            self.source = self.source.probed(run.prepared.model, run.placement.local)
         self.identity: dict[str, Any] = identity_of(run, self.source, self.factor)
         if (saved := self.saved) is None:
             self.run, self.length = run, 0
@@ -39,9 +41,11 @@ class Journal(Watcher):
             raise self.file.refusal(say(rest, arg("rng"), ", the stored one is taken)"))
         if problem := other_settings(saved, self.identity):
             raise self.file.refusal(problem)
-        if not _fits(saved, run):
+        shapes = {name: np.shape(x) for name, x in run.accumulator.state().items()}
+        fits = shapes == {name: x.shape for name, x in saved.state.items()}
+        fresh, run = run, run.adding(run.accumulator.restored(saved.state)) if fits else run
+        if not fits or saved.tally.sums[0].shape != run.empty.sums[0].shape:
             raise self.file.refusal("is damaged: its arrays do not fit its run")
-        fresh, run = run, run.adding(run.accumulator.restored(saved.state))
         if saved.identity.get("audit") == "failed" and run.prepared.graphs:
             run = run.unfused(FAILED)
         if problem := objection(run, saved, self.identity, self.source):
@@ -78,9 +82,3 @@ class Journal(Watcher):
         if tally.n > self.length:
             self.file.update(self._saved(tally.thinned(cuts.recorded())))
             self.length = tally.n
-
-
-def _fits(saved: Saved, run: Run) -> bool:
-    shapes = {name: np.shape(x) for name, x in run.accumulator.state().items()}
-    found = {name: x.shape for name, x in saved.state.items()}
-    return found == shapes and saved.tally.sums[0].shape == run.empty.sums[0].shape

@@ -10,7 +10,15 @@ import numpy as np
 
 from ... import _checks as check
 from ..._fusion import I64, Array, DType, Traced, kernel
-from ..base import Distribution, Shape, checked_shape, host_array, numbers, parameter
+from ..base import (
+    Distribution,
+    Shape,
+    checked_shape,
+    host_array,
+    numbers,
+    parameter,
+    refuse_other_orders,
+)
 from ..scope import is_reference, spelled
 from ..stream import Stream
 from .inverse_cdf import InverseCDF, atoms
@@ -44,6 +52,7 @@ class Choice(Distribution):
     def __init__(
         self, values: Any, p: Any = None, *, shape: Shape = None, replace: bool = True
     ) -> None:
+        refuse_other_orders({"values": values, "p": p})
         columns = _columns_of(values)
         self._set(replace=check.flag("replace", replace) is not False, _columns=columns)
         if columns is not None:

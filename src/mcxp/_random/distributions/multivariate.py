@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._fusion import Array, Traced
-from ..base import Distribution, Shape, checked_shape, host_array, parameter
+from ..base import Distribution, Shape, checked_shape, host_array, parameter, refuse_other_orders
 from ..scope import is_reference
 from ..stream import Stream
 from . import smooth
@@ -56,6 +56,7 @@ class MultivariateNormal(Distribution):
         self._define(shape, mean=mean, cov=cov)
 
     def _define(self, shape: Shape, **parameters: Any) -> None:
+        refuse_other_orders(parameters)
         if isinstance(parameters["cov"], Traced):
             raise TypeError("cov cannot be random; draw with a fixed cov, and scale in the model")
         values = {name: parameter(name, x) for name, x in parameters.items()}
