@@ -17,6 +17,7 @@ from support import Z, assert_same_bits, european_call, output_of, python, untra
 
 import mcxp
 from mcxp._run.checkpoint import Checkpoint
+from mcxp._run.run import Run
 
 WAYS = pytest.mark.parametrize("wrap", [lambda f: f, untraceable], ids=["traced", "called"])
 
@@ -181,16 +182,12 @@ def run_of_the_fixture(n, checkpoint=None):
 
 
 def test_version_1_opens(path, monkeypatch):
-    from mcxp._run.fused import _Loaded
-
     shutil.copy(Path(__file__).parent / "data" / "version-1.ckpt", path)
-    fresh, sizes, call = run_of_the_fixture(300_000), [], _Loaded.__call__
+    fresh, starts, tasks = run_of_the_fixture(300_000), [], Run.tasks
     monkeypatch.setattr(
-        _Loaded,
-        "__call__",
-        lambda self, task: sizes.append(task.stop - task.start) or call(self, task),
+        Run, "tasks", lambda run, *ends: starts.append(ends[0]) or tasks(run, *ends)
     )
     resumed = run_of_the_fixture(300_000, path)
-    assert 100_000 < sum(sizes) < 130_000
+    assert min(starts) > 190_000
     for name in fresh:
         np.testing.assert_allclose(resumed[name].history.high, fresh[name].history.high, rtol=1e-9)

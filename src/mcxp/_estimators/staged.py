@@ -40,6 +40,7 @@ def in_stages(
     goal = goal._replace(limit=max(goal.limit - points.spent, points.copies))
     size = goal.limit if goal.limit < _GROWTH * size and not goal.rule else min(size, goal.limit)
     prepared, previous, final = call.prepared, None, False
+    interpolates = any(leaf.thresholds for leaf in sums.statistic.leaves)
     while True:
         run = _run(replace(call, prepared=prepared), points, extended(sums), size, final)
         stage = Goal(points.spent + size, goal.rule if final else None, goal.deadline)
@@ -53,7 +54,7 @@ def in_stages(
             return state
         if done and (refined.sound or repeats >= _MAX_REPEATS):
             return state
-        following = _next_stage(state, goal, level)
+        following = _next_stage(state, goal, level, interpolates)
         matters = following[1] or size > _FIRST_STAGE
         if done or (matters and not refined.placed and repeats < 2):
             repeats += 1
@@ -101,7 +102,7 @@ def _read(
     return state._replace(run=run), sums, refined
 
 
-def _next_stage(state: State, goal: Goal, level: float) -> tuple[int, bool]:
+def _next_stage(state: State, goal: Goal, level: float, interpolates: bool) -> tuple[int, bool]:
     """The samples in the next pass, and whether it may be the last."""
     size = state.run.drawn(state.tally)
     expected: float = goal.limit
@@ -109,7 +110,8 @@ def _next_stage(state: State, goal: Goal, level: float) -> tuple[int, bool]:
         summaries = state.run.summaries(state.tally, level)
         needed = goal.rule.needed(summaries, state.tally.n) * state.run.sampler.copies
         expected = min(needed, goal.limit)
-    if expected < _GROWTH**2 * size:
+    rough = interpolates and size <= _FIRST_STAGE and expected > 2 * _GROWTH * size
+    if expected < _GROWTH**2 * size and not rough:
         return min(int(max(8 * expected, _GROWTH * size)), goal.limit), True
     # A forecast may be far too high, so a tolerance is checked all the same.
     return _GROWTH * size, bool(goal.rule) and size > _FIRST_STAGE
