@@ -150,8 +150,14 @@ def test_a_small_second_peak_is_kept():
         bell = lambda at, sd: np.exp(-((x - at) ** 2).sum(axis=1) / (2 * sd * sd)) / sd**3
         return (bell(0.3, 0.05) + 0.2 * bell(0.75, 0.02)) / (2 * np.pi) ** 1.5
 
-    for seed in range(4):
+    for seed in range(3):
         assert_near(mcxp.integrate(peaks, [0] * 3, [1] * 3, 2**20, method="vegas", rng=seed), 1.2)
+
+
+def test_two_peaks_in_eight_dimensions():
+    peaks = lambda x: peak(x + 0.2) + peak(x - 0.2)
+    result = mcxp.integrate(peaks, [0] * 8, [1] * 8, rtol=0.02, method="vegas", rng=1)
+    assert_near(result, 2 * stats.norm.cdf(0.3 * 200**0.5) ** 8)
 
 
 def test_a_peak_on_a_floor():

@@ -19,10 +19,13 @@ from .._run.placement import Placement
 from .._sizes import power_of_two
 from .._stats.intervals import FIRST_CHECK, Summary
 from .._stats.stopping import Tolerance, unvaried
-from .importance import steered, surveyed
+from .importance import Survey, drawn, steered, surveyed
 from .question import Question, answer
 from .running import Call
 from .sobol import sobol
+from .training import grid
+from .training.fitting import log_ratio
+from .training.particles import log_total
 from .training.pilot import Budget, OutOfTime, Pilot, derived_seed
 from .vegas import vegas
 
@@ -35,7 +38,10 @@ _CALLED, _SCALAR = 1e3, 5e4
 _COORDINATE = {"mc": 15.0, "sobol": 25.0, "vegas": 60.0, "importance": 70.0}
 #: What training takes: evaluations of the model, and operations on the host.
 _TRAINING = {"vegas": (4e4, 2e8), "importance": (2e5, 5e8)}
-_SEEN = 0.01  # the share of plain draws that must hit an event for a map to find all its parts
+_SEEN = 0.01  # the share of plain draws below which an event is always searched for
+#: A map is refused if more than a negligible share of a mean lies where its weighted values are
+#: this many times the usual.
+_HEAVIEST, _NEGLIGIBLE = 1000.0, 1e-5
 
 
 @dataclass
@@ -141,14 +147,32 @@ def auto(call: Call, question: Question, budget: Budget) -> Sampler:
         race.enter(sobol(call, question, budget.another()), first)
         if survey is None:
             return race.winner()
-        hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1)
-        if len(hits) and (hits.min() < _SEEN or race.pays("importance")):
-            sampler = steered(call, survey)
-            if isinstance(sampler, Steered):
-                race.enter(sampler, first)
-        rare = "importance" in race.entries and hits.min() < _SEEN
-        if not rare and race.pays("vegas"):
-            sampler = vegas(call, question, budget.another())
-            if isinstance(sampler, Mapped):
-                race.enter(sampler, first)
+        hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1).min(initial=1)
+        found = None
+        if len(survey.aims.rows) and (hits < _SEEN or race.pays("importance")):
+            found = steered(call, survey)
+        if isinstance(found, Steered):
+            race.enter(found, first)
+        if race.pays("vegas"):
+            mapped = vegas(call, question, budget.another())
+            if isinstance(mapped, Mapped) and (
+                _covers(mapped, found, survey) if isinstance(found, Steered) else hits >= _SEEN
+            ):
+                race.enter(mapped, first)
         return race.winner()
+
+
+def _covers(mapped: Mapped, found: Steered, survey: Survey) -> bool:
+    """Whether a map reaches all that importance sampling finds. Its own pilot cannot tell."""
+    from scipy.special import ndtr
+
+    pilot = survey.pilot
+    if (count := min(_FIRST, pilot.budget.left)) < 2**9:
+        return False
+    z = drawn(pilot, found.mixture, count)
+    logs = survey.aims.logs(pilot(z, found.reach))
+    shares = logs - log_ratio(found.mixture, z)
+    shares = np.exp(shares - log_total(shares, 1)[:, None])
+    values = np.where(shares > 0, logs + grid.located(mapped.edges, ndtr(z)).weights, 0)
+    starved = values - (shares * values).sum(axis=1, keepdims=True) > math.log(_HEAVIEST)
+    return bool(((shares * starved).sum(axis=1) < _NEGLIGIBLE).all())

@@ -25,6 +25,7 @@ from .._fusion import Host
 from .._random.samplers import Independent, Sampler
 from .._random.samplers.base import NotFound
 from .._random.samplers.mixture import SLOTS, Mixture, Steered
+from .._random.samplers.sobol import COPIES
 from .._sizes import power_of_two
 from .._statistic.formula import inputs_of
 from .._statistic.streamed import Graph
@@ -49,6 +50,7 @@ from .training.widening import NEAR, SCALES, Hits, reach_at, tried
 
 _PARTICLES, _FEW_HITS, _MOST_CLIMBS, _ROUNDS = 2048, 16, 4, 3
 _SURVEY_SCALE = 3.5
+_FEW_COORDINATES = 6  # up to which Sobol's points pay at an event's sharp edge
 #: Shares of the wide normal, and of φ without and with outputs that are not rare.
 _WIDE, _PLAIN, _SHARED = 0.1, 0.05, 0.35
 _GOOD = 25.0  # a weighted sample's second moment, relative to its mean, that needs no more work
@@ -154,7 +156,10 @@ def steered(call: Call, survey: Survey | None) -> Sampler:
     reach = math.ceil(math.sqrt(2 * (14 + math.log(pilot.size) - rarest)))
     reach = min(max(reach, math.ceil(abs(particles.z).max()) + 1), 37)
     heaviest = float(1 / mixture.shares[-2])
-    return Steered(seed, pilot.blocks, mixture, reach, centre=survey.centre, heaviest=heaviest)
+    copies = COPIES if pilot.size <= _FEW_COORDINATES else 1
+    return Steered(
+        seed, pilot.blocks, mixture, reach, copies=copies, centre=survey.centre, heaviest=heaviest
+    )
 
 
 def _found(call: Call, survey: Survey) -> tuple[Particles | None, float]:

@@ -137,7 +137,8 @@ class _Fitter:
 
     def narrow(self, fit: _Fit) -> Mixture:
         """Each component beside a twin that is nearly as narrow as its particles."""
-        shares, counts, means, variances = self.clusters(fit.parts)
+        nearest = fit.parts.argmax(axis=0) == np.arange(len(fit.parts))[:, None]
+        shares, counts, means, variances = self.clusters(nearest * 1.0)
         scales = np.sqrt(variances * (1.2 + 8 * _KIN / counts))
         scales = np.where((scales < 0.9) & (counts > 8 * _KIN), np.maximum(scales, 1e-12), 1)
         twins = Mixture(shares, means, scales)

@@ -16,6 +16,7 @@ _GROUPS = np.concatenate([_ENDS, [BINS // 2], BINS - _ENDS[::-1]])
 _GROUP_OF = np.repeat(np.arange(len(_GROUPS) - 1), np.diff(_GROUPS))
 _STEPS = 4  # in each bin, when a new density is integrated
 _FEW_AXES = 16
+_DOUBT = 60.0  # the points with a say at which a pass is half believed
 _LEAST_RATIO = 0.05  # by which one pass thins out a group
 #: Shares of a flattened copy of the density and of the uniform one, which keep its tails safe.
 _FLATTER, _UNIFORM = 0.03, 0.004
@@ -69,7 +70,9 @@ def refined(edges: Host, bins: Host, terms: Host, steady: bool) -> Host:
     ratios = means = relative(terms)
     if steady:
         ratios = means ** (1 - 1 / size) * relative(terms * terms) ** (0.5 / size)
-    ratios, trust = np.maximum(ratios, _LEAST_RATIO), np.ones(size)
+    effective = terms.sum() ** 2 / (terms @ terms)
+    ratios = np.maximum(1 + (ratios - 1) * effective / (effective + _DOUBT), _LEAST_RATIO)
+    trust = np.ones(size)
     if size > _FEW_AXES:  # an axis moves only as far as Pearson's statistic is beyond chance
         chance = count * terms.var() / terms.mean() ** 2 + 1e-300
         signal = (points * (means - 1) ** 2).sum(axis=1) / chance

@@ -13,6 +13,7 @@ from ..stream import Stream
 from .base import Sampler
 from .blocks import Block
 from .placed import Placed
+from .sobol import Sobol
 
 #: Every share is a whole number of these parts, so that a lookup picks the component.
 SLOTS = 2**12
@@ -81,8 +82,9 @@ class Mixture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Steered(Sampler):
-    """Independent draws of a rounded `mixture`, each weighted by φ over its density.
+    """Draws of a rounded `mixture`, each weighted by φ over its density.
 
+    With several copies they are made from Sobol's points, and else they are independent.
     The model sees no coordinate beyond ±`reach`, where the probability is negligible.
     """
 
@@ -98,15 +100,19 @@ class Steered(Sampler):
 
 @lru_cache(maxsize=2)  # draws and weights share their steps only if they share these nodes
 def _stream(sampler: Steered, dtype: DType) -> Stream:
-    mixture, plain = sampler.mixture, Stream(sampler.seed, _NAME, (), dtype)
-    count, size = mixture.means.shape
-    slot = np.floor(plain.named(_NAME * 2).precise_uniform() * SLOTS).op("whole", dtype=I64)
+    mixture, (count, size) = sampler.mixture, sampler.mixture.means.shape
+    picking, normals = Block(_NAME, ()), Block(_NAME * 2, (size,), normal=True)
+    points = Stream(sampler.seed, "", (), dtype)
+    if sampler.copies > 1:
+        points = Sobol.over(sampler.seed, [picking, normals]).stream(dtype)
+    slot = np.floor(points.named(picking.name).precise_uniform() * SLOTS).op("whole", dtype=I64)
     component = kernel.lookup(kernel.table(mixture.picks()), slot)
     index = component * size + kernel.elements((size,))
     spherical = mixture.spherical
     mean = kernel.lookup(kernel.table(mixture.means), index)
     scale = kernel.lookup(kernel.table(mixture.scales), component * size if spherical else index)
-    z = plain.with_shape((size,)).normal().astype(F64).op("muladd", scale, mean)
+    noise = points.named(normals.name).with_shape(normals.shape).normal()
+    z = noise.astype(F64).op("muladd", scale, mean)
     # Empty components fill up to a few sizes, so that most seeds share a kernel.
     spare = -count % max(2, 1 << max(count.bit_length() - 3, 0))
     constant, linear, square = mixture.coefficients()
