@@ -184,6 +184,7 @@ def test_a_far_quantile():
     [
         (AWKWARD["European call"], {"rtol": 1e-5}, "sobol"),
         (INTEGRALS["Peak, d = 6"], {"rtol": 1e-4}, "vegas"),
+        (INTEGRALS["Peak, d = 6"], {"n": 2**23}, "vegas"),
         (RARE["Four branches"], {"rtol": 0.02}, "importance"),
     ],
 )
@@ -278,6 +279,23 @@ def test_ctrl_c_in_a_pilot(method):
 
     with pytest.raises(mcxp.Interrupted):
         mcxp.simulate(model, Z, method=method, rng=1)
+
+
+def test_auto_resumes_the_map_that_it_chose(tmp_path):
+    run = lambda **more: INTEGRALS["Peak, d = 6"].run(
+        method="auto", checkpoint=tmp_path / "a", **more
+    )
+    first, tighter = run(rtol=1e-4, rng=1), run(rtol=3e-5)
+    assert (first.method, tighter.method) == ("vegas", "vegas")
+    assert_near(tighter, 1)
+
+
+def test_a_process_stays_plain_beside_a_steered_input():
+    walk = mcxp.Process(step=lambda x, z: {"x": x + z}, start={"x": 0.0}, draws=Z, steps=4)
+    result = steered(
+        lambda walk, load: walk["x"] + load > 25, {"walk": walk, "load": mcxp.Normal(0, 5)}
+    )
+    assert_near(result, tail(25 / 29**0.5))
 
 
 def test_a_model_that_raises_far_out_is_searched_nearer():

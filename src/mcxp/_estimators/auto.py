@@ -36,9 +36,11 @@ _CLOSE = 16.0  # times the best one's work, within which a method stays in the r
 _CALLED, _SCALAR = 1e3, 5e4
 #: Operations for one coordinate of a point.
 _COORDINATE = {"mc": 15.0, "sobol": 25.0, "vegas": 60.0, "importance": 70.0}
-#: What training takes: evaluations of the model, and operations on the host.
-_TRAINING = {"vegas": (4e4, 2e8), "importance": (2e5, 5e8)}
-_SEEN = 0.01  # the share of plain draws below which an event is always searched for
+#: Operations on the host for a pilot's sample, and for each of its coordinates.
+_HOST, _HOST_COORDINATE = 1500.0, 500.0
+_TRAINING = 0.4  # the share of the best method's work that training another may take
+_FEWEST = {"vegas": 2**15, "importance": 2**16}  # evaluations that training needs
+_SEEN = 0.01  # the evenness below which plain pilots cannot be trusted, and a search is made
 #: A map is refused if more than a negligible share of a mean lies where its weighted values are
 #: this many times the usual.
 _HEAVIEST, _NEGLIGIBLE = 1000.0, 1e-5
@@ -84,8 +86,8 @@ class _Race:
         return self.model_cost + self.size * each + 20 * components
 
     def _tolerances(self) -> list[Tolerance]:
-        """For each result. A run of fixed length aims at what Sobol's points would reach."""
-        options, entry = self.call.options, self.entries["sobol"]
+        """For each result. A run of fixed length aims at what one trusty method would reach."""
+        options, entry = self.call.options, self.entries.get("importance") or self.entries["sobol"]
         if options.tolerance:
             return [options.tolerance] * len(entry.summaries)
         found = []
@@ -114,9 +116,10 @@ class _Race:
             work[method] = math.inf if blind else n * entry.cost
         return work
 
-    def pays(self, method: str) -> bool:
-        evaluations, operations = _TRAINING[method]
-        return min(self.work().values()) > 2 * (evaluations * self.model_cost + operations)
+    def affordable(self) -> int:
+        """The evaluations that it may pay to train another method with."""
+        each = self.model_cost + _HOST + _HOST_COORDINATE * self.size
+        return power_of_two(min(_TRAINING * min(self.work().values()) / each, 2**40), 1, 2**40)
 
     def winner(self) -> Sampler:
         """Methods that are close get longer pilots, while those are cheap beside the run."""
@@ -134,7 +137,7 @@ class _Race:
 
 
 def auto(call: Call, question: Question, budget: Budget) -> Sampler:
-    """A method that trains gets the `budget.most` evaluations that it would get by itself."""
+    """Each method has a budget of its own. ``budget.most`` ends as the winner's, to make it again."""
     if budget.most < 2**11:
         return sobol(call, question, budget)
     first, race = power_of_two(budget.most / 8, 1, _FIRST), _Race(call, question, budget)
@@ -147,19 +150,24 @@ def auto(call: Call, question: Question, budget: Budget) -> Sampler:
         race.enter(sobol(call, question, budget.another()), first)
         if survey is None:
             return race.winner()
-        hits = np.isfinite(survey.aims.logs(survey.plain)).mean(axis=1).min(initial=1)
+        hits = survey.aims.evenness(survey.plain).min(initial=1)
         found = None
-        if len(survey.aims.rows) and (hits < _SEEN or race.pays("importance")):
+        if len(survey.aims.rows) and (hits < _SEEN or race.affordable() >= _FEWEST["importance"]):
             found = steered(call, survey)
         if isinstance(found, Steered):
             race.enter(found, first)
-        if race.pays("vegas"):
-            mapped = vegas(call, question, budget.another())
+        mapping = budget.another()
+        if (affordable := race.affordable()) >= _FEWEST["vegas"]:
+            mapping.most = min(mapping.most, affordable)
+            mapped = vegas(call, question, mapping)
             if isinstance(mapped, Mapped) and (
                 _covers(mapped, found, survey) if isinstance(found, Steered) else hits >= _SEEN
             ):
                 race.enter(mapped, first)
-        return race.winner()
+        winner = race.winner()
+    if winner.method == "vegas":
+        budget.most = mapping.most
+    return winner
 
 
 def _covers(mapped: Mapped, found: Steered, survey: Survey) -> bool:

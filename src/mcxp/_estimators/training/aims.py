@@ -8,8 +8,7 @@ import numpy as np
 
 from ..._fusion import Host
 
-#: The relative variance of one plain sample, up to which steering would not pay.
-_COMMON = 16.0
+_COMMON = 1 / 16  # the evenness from which steering would not pay
 
 
 class Aims(NamedTuple):
@@ -37,11 +36,14 @@ class Aims(NamedTuple):
     def joined(self, other: Aims) -> Aims:
         return Aims(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def common(self, plain: Host) -> Host:
-        """Which aims the values of plain draws show often and evenly."""
+    def evenness(self, plain: Host) -> Host:
+        """The share of plain draws that have a say in each aim's mean: for an event, its hits."""
         logs = self.logs(plain)
         g = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True), neginf=0.0))
-        return (g * g).mean(axis=1) < _COMMON * g.mean(axis=1) ** 2
+        return g.mean(axis=1) ** 2 / np.maximum((g * g).mean(axis=1), 1e-300)
+
+    def common(self, plain: Host) -> Host:
+        return self.evenness(plain) > _COMMON
 
 
 def surprises(common: Aims, plain: Host, wide: Host, scale: float) -> Aims:

@@ -63,7 +63,7 @@ class Pass(NamedTuple):
 
 
 class Witnesses:
-    """The best points of earlier passes. A peak that one pass misses would else be lost for good."""
+    """The best points of earlier passes. Without them, a peak that one pass misses is lost."""
 
     def __init__(self) -> None:
         self.x: list[Host] = []
