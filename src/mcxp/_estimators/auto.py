@@ -137,7 +137,7 @@ class _Race:
 
 
 def auto(call: Call, question: Question, budget: Budget) -> Sampler:
-    """Each method has a budget of its own. ``budget.most`` ends as the winner's, to make it again."""
+    """Each method has its own budget. ``budget.most`` ends as the winner's, to make it again."""
     if budget.most < 2**11:
         return sobol(call, question, budget)
     first, race = power_of_two(budget.most / 8, 1, _FIRST), _Race(call, question, budget)
