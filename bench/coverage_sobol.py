@@ -51,7 +51,8 @@ def ours(case, atol):
 
 def theirs(peer, case, atol):
     """Among the runs that claim to have met the tolerance."""
-    value, half, _ = np.array([peer(case, atol, seed, PEER_MAX_N) for seed in range(PEER_SEEDS)]).T
+    seeds = PEER_SEEDS // 5 if case.path else PEER_SEEDS  # a path takes them ten times as long
+    value, half, _ = np.array([peer(case, atol, seed, PEER_MAX_N) for seed in range(seeds)]).T
     held = (abs(value - case.truth) <= half)[half <= atol]
     some = f" of {len(held)}" * (len(held) < PEER_SEEDS)
     return f"{held.mean():.0%}{some}" if len(held) else "none converged"

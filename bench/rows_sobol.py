@@ -11,11 +11,14 @@ from sobol_cases import ASIAN, CALL, KEISTER, PEERS, exp_of_mean, gaussian, qmc_
 
 import mcxp
 
+#: But for the path, QMCPy's rule for one net takes several times as long as these.
+REPLICATED = ("qmc_quad", "QMCPy CubQMCRepStudentT")
 
-def to_tolerance(case, atol, peers=tuple(PEERS), parts=None):
+
+def to_tolerance(case, atol, peers=REPLICATED, parts=None):
     @cache
     def enough(size):
-        return sorted(qmc_quad(case, 1 / size, seed)[2] for seed in range(3))[1] // 8
+        return sorted(qmc_quad(case, 1 / size, seed)[2] for seed in range(5))[2] // 8
 
     def peer(name):
         if name == "qmc_quad":  # it has no stopping rule, so it is told the n that it usually needs
@@ -26,15 +29,12 @@ def to_tolerance(case, atol, peers=tuple(PEERS), parts=None):
     return Race(round(1 / atol), lambda size: case.ours(1 / size, 1), functions, parts or {})
 
 
-#: On smooth integrals QMCPy's rule for one net takes several times as long as these.
-REPLICATED = ("qmc_quad", "QMCPy CubQMCRepStudentT")
-
 for _name, *_work in [
-    ("exp(−‖x‖²), d = 4, to 10⁻⁸", gaussian(4), 1e-8, REPLICATED),
-    ("exp(mean of x), d = 5, to 3·10⁻¹⁰", exp_of_mean(5), 3e-10, REPLICATED),
-    ("exp(−‖x‖²), d = 8, to 3·10⁻⁷", gaussian(8), 3e-7, REPLICATED),
-    ("exp(mean of x), d = 10, to 10⁻⁸", exp_of_mean(10), 1e-8, REPLICATED),
-    ("European call to 3·10⁻⁵", CALL, 3e-5),
+    ("exp(−‖x‖²), d = 4, to 10⁻⁸", gaussian(4), 1e-8),
+    ("exp(mean of x), d = 5, to 3·10⁻¹⁰", exp_of_mean(5), 3e-10),
+    ("exp(−‖x‖²), d = 8, to 3·10⁻⁷", gaussian(8), 3e-7),
+    ("exp(mean of x), d = 10, to 10⁻⁸", exp_of_mean(10), 1e-8),
+    ("European call to 10⁻⁵", CALL, 1e-5),
     ("Keister, d = 9, to 0.002", KEISTER, 2e-3),
 ]:
     row("Sobol", _name, 3)(lambda work=_work: to_tolerance(*work))

@@ -110,5 +110,5 @@ KEISTER = Case(
     np.pi**4.5 * special.hyp1f1(4.5, 0.5, -0.25),
     normal=True,
 )
-#: It has no closed form. The value is that of a run of 2**25 points, with an error of 10⁻⁶.
-ASIAN = Case(_asian, 252, 6.07826, normal=True, path=True)
+#: It has no closed form. The value is that of a run of 2**23 points, with an error of 5·10⁻⁶.
+ASIAN = Case(_asian, 252, 6.078267, normal=True, path=True)
