@@ -291,10 +291,6 @@ OTHERS = {
         lambda a, b: (~a.astype(U64)).op("count_ones"),
         lambda a, b: np.bitwise_count(~a.astype(U64)).astype(U64),
     ),
-    "reverse_bits": (
-        lambda a, b: a.astype(np.uint32).op("reverse_bits"),
-        lambda a, b: np.array([int(f"{int(x):032b}"[::-1], 2) for x in a], np.uint32),
-    ),
     "unit": (
         lambda a, b: a.astype(U64).op("unit", dtype=np.dtype(float)),
         lambda a, b: (a.astype(U64) + 0.5) * 2.0**-52,

@@ -155,12 +155,6 @@ def test_every_ufunc(backend, dtype):
         np.testing.assert_allclose(x, y, err_msg=f.__name__, **close)
 
 
-def test_reverse_bits(backend):
-    x = np.random.default_rng(0).integers(2**32, size=100, dtype=np.uint32)
-    expected = [int(f"{value:032b}"[::-1], 2) for value in x]
-    np.testing.assert_array_equal(on_kernel(backend, lambda x: x.op("reverse_bits"), x), expected)
-
-
 # Each is well conditioned on the values that the others give, so rounding cannot grow much.
 UNARY = [
     np.sin, np.cos, np.tanh, np.negative, np.abs, np.arctan, lambda x: np.exp(-abs(x)),

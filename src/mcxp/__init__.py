@@ -42,7 +42,7 @@ from ._stats.histogram import Histogram
 from ._stats.result import ConfidenceInterval
 from ._stats.sensitivity import Sensitivity
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "PERT",

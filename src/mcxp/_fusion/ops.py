@@ -93,13 +93,6 @@ def _shift(name: str) -> Callable[[Array, Array], Array]:
     return shift
 
 
-def _reverse_bits(x: Traced) -> Traced:
-    """Of a uint32."""
-    for by, mask in ((1, 0x5555_5555), (2, 0x3333_3333), (4, 0x0F0F_0F0F), (8, 0x00FF_00FF)):
-        x = ((x >> by) & mask) | ((x & mask) << by)
-    return (x >> 16) | (x << 16)
-
-
 def _count_ones(x: Traced) -> Traced:
     """Of a uint64."""
     x = x - ((x >> 1) & 0x5555_5555_5555_5555)
@@ -245,7 +238,6 @@ OPS: dict[str, Op] = {
     "float_remainder": Op(
         lambda xp, a, b: xp.copysign(abs(a) % abs(b), a), cuda={"f": "fmod"}, expand=vm.fmod
     ),
-    "reverse_bits": Op(None, {"u": "llvm.bitreverse"}, {"u": "__brev({0})"}, _reverse_bits),
     "count_ones": Op(
         None, {"u": "llvm.ctpop"}, {"u": "(unsigned long long)__popcll({0})"}, _count_ones
     ),

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _checks as check
 from .._backends import HOST, Backend, BackendError, choose
+from .._messages import arg, say
 from .pool import LocalPool, Pool, Work
 from .remote import RemotePool
 
@@ -34,8 +35,11 @@ class Placement:
         devices = choose(backend, data, remote=executor is not None)
         if _forks(executor) and not devices[0].survives_fork:
             raise ValueError(
-                f"backend={devices[0].name!r} can hang in the forked workers of this executor; "
-                "make it with mp_context=multiprocessing.get_context('spawn')"
+                say(
+                    arg("backend", devices[0].name),
+                    " can hang in the forked workers of this executor; "
+                    "make it with mp_context=multiprocessing.get_context('spawn')",
+                )
             )
         return cls(devices, workers, executor)
 
