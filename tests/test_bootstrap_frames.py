@@ -43,6 +43,8 @@ SUMS = [
     lambda d: (d["arm"] == "A").mean() * d["y"].count(),
 ]
 PANDAS_SUMS = [
+    lambda x: x.x.mean() / x["y"].mean(),
+    lambda d: d.assign(z=d.x * d.y)[["z", "x"]].std()["z"],
     lambda d: d.x.corr(d.y) + d.x.cov(d.y) + d.y.sem(),
     lambda d: d[d.arm == "B"].y.mean() - d.loc[d.arm != "B", "y"].std(),
     lambda d: d.y.where(d.x.between(-1, 1) & d.arm.isin(["A"]), 0).mean(),
@@ -99,6 +101,13 @@ def test_series_come_only_to_statistics_that_need_them():
     assert two.value == pytest.approx(np.median(y[:100]) - np.median(COLUMNS["x"]))
 
 
+def test_a_lone_column_of_text():
+    share = (COLUMNS["arm"] == "A").mean()
+    assert run(PANDAS.arm, lambda s: (s == "A").mean()).value == pytest.approx(share)
+    with pytest.raises(TypeError, match="holds text"):
+        run(PANDAS.arm, lambda s: s.mean())
+
+
 def test_a_series_keeps_its_names():
     smf = pytest.importorskip("statsmodels.formula.api")
     fit = lambda d: smf.ols("y ~ x + tier", d).fit().params
@@ -133,6 +142,11 @@ def test_gaps_count_only_in_the_columns_in_use():
     assert run(PANDAS, lambda d: (d.y * d.gappy).mean(), nan_policy="omit").omitted_rows == 35
     with pytest.raises(ValueError, match="column 'gappy' has 35 NaN"):
         run(PANDAS, lambda d: d.gappy.mean())
+    for frame, statistic in [
+        (PANDAS, lambda d: d.dropna().y.mean()),
+        (POLARS.fill_nan(None), lambda d: d.drop_nulls()["y"].mean()),
+    ]:
+        assert run(frame, statistic, nan_policy="omit").value == pytest.approx(statistic(frame))
     with pytest.raises(KeyError, match="why"):
         run(PANDAS, lambda d: d["why"].mean())
 
@@ -149,6 +163,9 @@ def test_arrow_tables_mappings_and_lazy_frames():
         (lazy, lambda d: d["y"].mean()),
         (table, lambda y: y.mean()),
         (table, lambda d: pc.mean(d["y"])),
+        (table, lambda d: d["y"].mean()),
+        (table, lambda y: y.dropna().mean()),
+        (table, lambda d: d.select(pl.col("y").mean()).item()),
         (COLUMNS, lambda d: d["y"].mean()),
     ]:
         assert run(data, statistic, compare="arm")["B"].confidence_interval == pytest.approx(

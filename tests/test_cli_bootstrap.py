@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -364,6 +365,50 @@ def test_workbook(cli):
     book.save("d.xlsx")
     assert "--sheet" in cli(None, name="d.xlsx")[1]
     assert same(cli(None, "--sheet data", name="d.xlsx")[0], X)
+
+
+def test_open_document(cli):
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    text = '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'
+    cells = [
+        text,
+        *(f'<table:table-cell office:value-type="float" office:value="{x}"/>' for x in X),
+    ]
+    spaces = " ".join(f'xmlns:{x}="{space}:{x}:1.0"' for x in ("office", "table", "text"))
+    rows = "".join(f"<table:table-row>{cell}</table:table-row>" for cell in cells)
+    with zipfile.ZipFile("d.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert same(cli(None, name="d.ods")[0], X)
+
+
+def test_old_workbook(cli):
+    book = pytest.importorskip("xlwt").Workbook()
+    sheet = book.add_sheet("Data")
+    for row, value in enumerate(["x", *X]):
+        sheet.write(row, 0, value)
+    book.save("d.xls")
+    assert same(cli(None, name="d.xls")[0], X)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "flags", "column", "labels"),
+    [
+        ("cp949", "", "매출", ["서울", "부산", "대구", "인천", "광주"]),
+        ("cp932", "", "売上", ["東京", "大阪", "京都", "札幌", "福岡"]),
+        ("cp1251", "--encoding cp1251", "Выручка", ["Омск", "Тула", "Уфа", "Сочи", "Пермь"]),
+    ],
+)
+def test_code_pages(cli, encoding, flags, column, labels):
+    content = table(city=labels, **{column: X}).encode(encoding)
+    assert same(cli(content, flags, column=column)[0], X)
+    assert "--encoding" in cli(content, "--encoding utf-8", column=column)[1]
 
 
 def test_several_results(cli):

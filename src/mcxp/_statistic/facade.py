@@ -196,22 +196,29 @@ class Labelled:
         return iter(self.iloc)
 
 
-class _Grouped:
-    """A frame, or one of its columns, for each label."""
+class _Parts:
+    """Series by label, on each of which a method is called."""
 
     def __init__(self, parts: dict[Any, Any]) -> None:
         self._parts = parts
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args, **options: Labelled(
+            {label: getattr(part, name)(*args, **options) for label, part in self._parts.items()}
+        )
+
+
+class _Grouped(_Parts):
+    """A frame, or one of its columns, for each label."""
 
     def __getitem__(self, name: str) -> _Grouped:
         return _Grouped({label: part[name] for label, part in self._parts.items()})
 
     def __getattr__(self, name: str) -> Any:
         # A sum or a count would be 0 for a label that a resample lacks, where pandas has no entry.
-        if name not in ("mean", "median", "quantile", "var", "std", "sem"):
-            return self[name]
-        return lambda *args, **options: Labelled(
-            {label: getattr(part, name)(*args, **options) for label, part in self._parts.items()}
-        )
+        if name in ("mean", "median", "quantile", "var", "std", "sem"):
+            return super().__getattr__(name)
+        return self[name]
 
 
 class Frame:
@@ -231,6 +238,8 @@ class Frame:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in ("mean", "median", "var", "std", "sem", "sum", "min", "max"):
+            return getattr(_Parts({x: self[x] for x in self._columns}), name)
         if name not in self._columns:
             raise Untraceable(f"it uses a frame's {name}")
         return self[name]
@@ -244,6 +253,10 @@ class Frame:
     @property
     def loc(self) -> Frame:
         return self
+
+    def assign(self, **columns: Any) -> Frame:
+        new = {name: x(self) if callable(x) else x for name, x in columns.items()}
+        return Frame({name: self[name] for name in self._columns} | new)
 
     def filter(self, mask: Any) -> Any:
         return self[_mask(mask)]

@@ -32,7 +32,9 @@ class Kind(NamedTuple):
             if -1 not in places:  # as it is where drawn clusters were given new labels
                 series = nw.from_native(self.distinct, series_only=True)[np.array(places)]
                 return nw.maybe_reset_index(series).alias(self.name)
-        return nw.new_series(self.name, values, backend=self.library)
+        series = nw.new_series(self.name, values, backend=self.library)
+        gappy = values.dtype.kind == "f" and np.isnan(values).any()
+        return series.fill_nan(None) if gappy else series
 
 
 def taken_apart(native: Any) -> tuple[Any, Kind | None]:

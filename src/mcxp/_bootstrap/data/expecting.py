@@ -62,11 +62,19 @@ def wants_series(statistic: Statistic, columns: Sequence[Any]) -> bool:
     error = error_on_arrays(statistic, columns, False, True)
     if not (error := error and error_on_arrays(statistic, columns, False, False)):
         return False
+    if not any(taken_apart(_spread(x, True))[1] for x in columns):
+        return False
+    return isinstance(error, AttributeError) or not error_on_series(statistic, columns)
+
+
+def error_on_series(statistic: Statistic, columns: Sequence[Any]) -> Exception | None:
     values, kinds = zip(*map(taken_apart, columns), strict=True)
-    if not any(kinds) or isinstance(error, AttributeError):
-        return any(kinds)
     found = _attempt(lambda: statistic.taking(Form(kinds)).call(_values(values)))
-    return not isinstance(found, Exception)
+    return found if isinstance(found, Exception) else None
+
+
+def works(statistic: Statistic, columns: Sequence[Any], as_matrix: bool) -> bool:
+    return not all(error_on_arrays(statistic, columns, as_matrix, few) for few in (True, False))
 
 
 def _named_in(error: Exception, names: Sequence[Any]) -> list[Any]:
@@ -82,17 +90,18 @@ class _Trials:
 
     def __init__(self, statistic: Statistic, frame: Mapping[Any, Any]) -> None:
         self.statistic, self.frame = statistic, frame
-        self.library = frame.source.implementation if isinstance(frame, Frame) else None
+        self.library = frame.library if isinstance(frame, Frame) else None
 
     def __call__(self, used: list[Any], few: bool, decoys: Sequence[Any] = ()) -> Any:
         """The values or the error. `decoys` are wild numbers in place of other columns."""
         if isinstance(self.frame, Frame) and used:
-            self.library = self.frame.load(used).implementation
+            self.frame.load(used)
 
         def call() -> Array:
             parts = [self._part(_spread(self.frame[name], few)) for name in used]
             arrays = _values([values for values, _ in parts])
             noise = np.random.default_rng(0).normal(0, 1e30, len(arrays[0]) if used else 8)
+            noise[::3] = np.nan  # which shows a statistic that drops incomplete rows
             columns = dict(zip(used, zip(arrays, [k for _, k in parts], strict=True), strict=True))
             columns |= {x: (noise, self.library and Kind(self.library, x)) for x in decoys}
             names = [name for name in (*self.frame, _NOBODY) if name in columns]
@@ -114,8 +123,6 @@ def columns_asked_for(
     it never asked for, as a sum over all of them does, it gets the `others` too.
     """
     trial, used, few = _Trials(statistic, frame), list[Any](), True
-    if trial.library and not trial.library.is_pandas_like() and not trial.library.is_polars():
-        trial.library = type(trial.library).PYARROW  # which other lazy frames are collected into
     while isinstance(found := trial(used, few, [] if used else [_NOBODY]), Exception):
         if asked := _named_in(found, [name for name in frame if name not in used]):
             used += asked
@@ -130,9 +137,8 @@ def columns_asked_for(
         heeds_rest = not isinstance(trial([*used, *rest], few), Exception)
     else:
         again = trial(used, few, rest) if rest else found
-        heeds_rest = isinstance(again, Exception) or not np.array_equal(
-            again, found, equal_nan=True
-        )
+        same = not isinstance(again, Exception) and again.shape == found.shape
+        heeds_rest = not (same and np.allclose(again, found, 1e-12, 0, equal_nan=True))
     return [name for name in frame if name in used or (heeds_rest and name in rest)]
 
 

@@ -155,7 +155,7 @@ def read_tables(found: Source, scheme: Scheme, omit: bool) -> list[Table]:
         )
     columns = [read(title, x, axis) for title, x in zip(found.titles, found.arrays, strict=True)]
     for column in columns:
-        if column.is_text and (len(columns) == 1 or found.as_matrix) and not found.form:
+        if column.is_text and (found.as_matrix or (found.numeric and len(columns) == 1)):
             raise text_error(column.name, column.values)
     groups = (
         [columns]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._messages import show
 from ..._statistic import Signature, Statistic
@@ -27,6 +29,7 @@ class Source(NamedTuple):
     names: list[str] | None
     frame: Mapping[Any, Any] | None
     form: Form | None = None  # if it takes series or a frame
+    numeric: bool = False  # whether it is known to need numbers
 
     @property
     def as_matrix(self) -> bool:
@@ -42,14 +45,29 @@ def source(data: Any, function: Any, batched: bool, labels: Iterable[Any]) -> So
         several = isinstance(data, tuple | list) and len(data) and is_sequence(data[0])
         arrays = list(data) if several else [data]
         titles = [f"data[{k}]" for k in range(len(arrays))] if len(arrays) > 1 else ["data"]
-        found = Source(arrays, titles, None, None)
+        found = Source(arrays, titles, None, None, None, on_arrays)
         return found if on_arrays else _with_series(found, function)
 
     labelling = [name for value in labels for name in names_in(value, frame) if name in frame]
+    conversions = frame.conversions() if isinstance(frame, Frame) and not on_arrays else []
+    for each in [frame, *conversions] if conversions else []:
+        with suppress(Exception):  # if it fails on all, its error on the data's own kind is shown
+            found = _from_frame(each, function, on_arrays, labelling)
+            statistic = Statistic(function, found.names, False, form=found.form)
+            if expecting.works(statistic, found.arrays, found.as_matrix):
+                return found
+    return _from_frame(frame, function, on_arrays, labelling)
+
+
+def _from_frame(
+    frame: Mapping[Any, Any], function: Any, on_arrays: bool, labelling: list[str]
+) -> Source:
     if not (others := [name for name in frame if name not in labelling]):
         raise ValueError(f"data has no column to resample, only {list(frame)}; add one")
     taken = Signature.of(function).columns(list(frame), others)
     whole = None if taken or on_arrays else _frame_columns(function, frame, others)
+    if taken and not on_arrays and (whole := _despite_name(function, frame, taken, others)):
+        taken = None
     chosen = taken or whole or others
     if isinstance(frame, Frame):
         frame.load([*chosen, *labelling])
@@ -73,6 +91,20 @@ def _with_series(found: Source, function: Any) -> Source:
     return found
 
 
+def _despite_name(
+    function: Any, frame: Mapping[Any, Any], taken: list[str], others: list[Any]
+) -> list[Any] | None:
+    """The columns for such as ``lambda x: x["y"].mean()``, where one is also called x."""
+    if len(taken) > 1 or not isinstance(frame, Frame):
+        return None
+    by_name, column = Statistic(function, taken, False), [frame[taken[0]]]
+    if not expecting.error_on_arrays(by_name, column, False, True):
+        return None
+    if not expecting.error_on_series(by_name, column):
+        return None
+    return expecting.columns_asked_for(Statistic(function, None, False), frame, others)
+
+
 def _frame_columns(function: Any, frame: Mapping[Any, Any], others: list[Any]) -> list[Any] | None:
     """The columns of the frame that the statistic takes, or None if it takes one array."""
     statistic = Statistic(function, None, False)
@@ -87,10 +119,11 @@ def _frame_columns(function: Any, frame: Mapping[Any, Any], others: list[Any]) -
         return None
     if asked := expecting.columns_asked_for(statistic, frame, others):
         return asked
-    if not (error := error_on_arrays(few=False)):
+    if not error_on_arrays(few=False):
         return None
     if not (on_frame := expecting.error_on_frame(statistic, frame, others)):
         return others
+    error = expecting.error_on_arrays(statistic, [np.eye(len(others) + 2)[:, 2:]], False, False)
     if isinstance(error, AttributeError) or "only integers" in str(error):  # so it wants no array
         raise on_frame
     return None
