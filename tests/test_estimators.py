@@ -122,9 +122,9 @@ def test_large_offsets_lose_no_digits(wrap, values, dtype):
 
 
 def test_numacc4():
+    from mcxp._accumulate.moments import Moments
     from mcxp._backends import HOST
     from mcxp._fusion import I64, Program, kernel
-    from mcxp._accumulate.moments import Moments
     from mcxp._stats.outputs import Output
 
     data = np.array([10000000.2, *[10000000.1, 10000000.3] * 500])

@@ -108,7 +108,7 @@ def test_each_digit_flips_those_after_it_at_random():
 
 def test_dimensions_past_the_table_are_pseudo_random():
     x = drawn(stream(MAX_DIMENSIONS + 50).uniform(), 0, 64)
-    even = (np.sort(np.floor(64 * x), axis=0).T == np.arange(64)).all(axis=1)
+    even = (np.arange(64) == np.sort(np.floor(64 * x), axis=0).T).all(axis=1)
     assert even[:MAX_DIMENSIONS].all()
     assert not even[MAX_DIMENSIONS:].any()
     assert stats.kstest(x[:, MAX_DIMENSIONS:].ravel(), "uniform").pvalue > 1e-3
