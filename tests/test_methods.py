@@ -160,6 +160,11 @@ def test_two_peaks_in_eight_dimensions():
     assert_near(result, 2 * stats.norm.cdf(0.3 * 200**0.5) ** 8)
 
 
+def test_a_distant_peak_on_the_line():
+    f = lambda x: stats.norm.pdf(x) + stats.norm.pdf(x - 300)
+    assert_near(mcxp.integrate(f, -np.inf, np.inf, rtol=1e-3, method="vegas", rng=1), 2)
+
+
 def test_a_peak_on_a_floor():
     result = mcxp.integrate(lambda x: 1 + peak(x), [0] * 6, [1] * 6, 2**18, method="vegas", rng=1)
     assert result.standard_error < 1e-3
@@ -172,9 +177,11 @@ def test_a_rare_event_inside_a_statistic():
     assert_near(result, [tail(5), stats.norm.pdf(5) / tail(5)])
 
 
-def test_a_far_quantile():
+@pytest.mark.parametrize("method", ["importance", "auto"])
+def test_a_far_quantile(method):
     statistic = lambda y: np.quantile(y, 1e-8)
-    result = steered(lambda z: z.sum(axis=1), normals(4), statistic=statistic, rtol=1e-3)
+    options = {"statistic": statistic, "rtol": 1e-3, "method": method}
+    result = mcxp.simulate(lambda z: z.sum(axis=1), normals(4), rng=1, **options)
     assert result.n < 10**6
     assert_near(result, 2 * stats.norm.ppf(1e-8))
 
@@ -194,9 +201,15 @@ def test_auto_picks_the_quickest(case, tolerance, chosen):
     assert_near(result, case.truth)
 
 
-def test_auto_sees_what_plain_pilots_miss():
-    model = lambda z: z[:, 0] + 1e9 * (z[:, 1] > 6)
-    assert_near(mcxp.simulate(model, normals(2), atol=0.02, method="auto", rng=1), 1e9 * tail(6))
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        (lambda z: z[:, 0] + 1e9 * (z[:, 1] > 6), 1e9 * tail(6)),
+        (lambda z: (z[:, 0] > 2) + 1e6 * (z[:, 1] > 5.2), tail(2) + 1e6 * tail(5.2)),
+    ],
+)
+def test_auto_sees_what_plain_pilots_miss(model, truth):
+    assert_near(mcxp.simulate(model, normals(2), rtol=0.03, method="auto", rng=1), truth)
 
 
 @pytest.mark.parametrize("asked", [{"keep": 100}, {"histogram": True}])

@@ -18,7 +18,7 @@ from .._run.follow import Goal
 from .._run.placement import Placement
 from .._sizes import power_of_two
 from .._stats.intervals import FIRST_CHECK, Summary
-from .._stats.stopping import Tolerance, unvaried
+from .._stats.stopping import Tolerance
 from .importance import Survey, drawn, steered, surveyed
 from .question import Question, answer
 from .running import Call
@@ -95,7 +95,7 @@ class _Race:
             reached = s.half_width * (entry.n / options.limit) ** (
                 0.5 if s.rate is None else s.rate
             )
-            blind = unvaried(s) | (s.exact & (s.value == 0))
+            blind = ~np.isfinite(reached) | (s.exact & (s.value == 0))
             atol, rtol = np.where(blind, 0, reached), np.where(blind, 0.01, 0)
             found.append(Tolerance(atol, rtol, options.confidence_level))  # type: ignore[arg-type]
         return found
@@ -113,7 +113,10 @@ class _Race:
             # A pilot that saw far less spread than the steered one has missed something rare.
             seen = zip(spreads[method], spreads.get("importance", []), strict=False)
             blind = any((4 * own < other).any() for own, other in seen)
+            blind = blind or any(np.isnan(s.value).any() for s in entry.summaries)
             work[method] = math.inf if blind else n * entry.cost
+        if not self.call.options.tolerance:  # a short pilot understates what even points will gain
+            work["mc"] *= 2
         return work
 
     def affordable(self) -> int:

@@ -97,7 +97,8 @@ def surveyed(call: Call, question: Question, budget: Budget) -> Survey | None:
     means = Aims.outside(rows, usual[rows], usual[rows])
     common = means.common(plain)
     aims = means.only(~common)
-    numbers = common & ((plain[rows] != 0) & (plain[rows] != 1)).any(axis=1)
+    binary = np.array([o.boolean or o.binary for o in prepared.outputs] + [False] * len(summands))
+    numbers = ~binary[arrays[rows]] & (means.evenness(plain) > 0)
     if numbers.any():
         wide = tried(pilot, _SURVEY_SCALE * pilot.noise.normal(pilot.size, 2 * count), NEAR)
         aims = aims.joined(surprises(means.only(numbers), plain, wide, _SURVEY_SCALE))

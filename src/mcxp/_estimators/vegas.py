@@ -60,7 +60,9 @@ def _trained(pilot: Pilot, centre: Host) -> Host | None:
     edges = tried = grid.even(pilot.size)
     budget, witnesses, polish = pilot.budget, Witnesses(), list(_POLISH)
     base = power_of_two(budget.most / 16, 64, _POINTS * min(max(pilot.size // 8, 1), 4))
-    count, power, evenness, gain, aims = 2 * base, 0.0, 0.0, math.inf, None
+    # On few axes a long first pass is cheap, and can meet a small peak that lies apart.
+    count = power_of_two(min(2**17 / pilot.size**2, budget.most / 8), 2 * base, 2**17)
+    power, evenness, gain, aims = 0.0, 0.0, math.inf, None
     for _ in range(_MOST_PASSES):
         if budget.left < count:
             break

@@ -46,20 +46,18 @@ class Aims(NamedTuple):
         return self.evenness(plain) > _COMMON
 
 
-def surprises(common: Aims, plain: Host, wide: Host, scale: float) -> Aims:
-    """The far values of `common` aims, where they may hold much of the variance.
+def surprises(aims: Aims, plain: Host, wide: Host, scale: float) -> Aims:
+    """The far values of aims that plain draws hit, where they may hold much of the variance.
 
     `wide` are values at normals widened by `scale`. One that a share f of them exceed has a chance
     of about Φ(scale · Φ⁻¹(f)), as it would beyond a plane, in any number of dimensions.
     """
     from scipy.special import ndtr, ndtri
 
-    seen, far = np.exp(common.logs(plain)), -np.sort(-np.exp(common.logs(wide)), axis=1)
+    seen, far = np.exp(aims.logs(plain)), -np.sort(-np.exp(aims.logs(wide)), axis=1)
     ranks = np.arange(wide.shape[1] // 6 + 1)
     chances = np.diff(ndtr(scale * ndtri(ranks / wide.shape[1])))
     usual = np.sqrt((seen * seen).mean(axis=1, keepdims=True))
     top = np.maximum(np.sort(seen, axis=1)[:, -min(8, seen.shape[1]) :][:, :1], usual) * 2
     unseen = (np.maximum(far[:, : len(chances)] - top, 0) / usual) ** 2 @ chances
-    return common._replace(low=common.low - top[:, 0], high=common.high + top[:, 0]).only(
-        unseen > 1
-    )
+    return aims._replace(low=aims.low - top[:, 0], high=aims.high + top[:, 0]).only(unseen > 1)
