@@ -63,7 +63,7 @@ _SHIMS = """
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
-static int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+static int __popcll(unsigned long long x) { return x ? 1 + __popcll(x & (x - 1)) : 0; }
 static unsigned __brev(unsigned x) {
   unsigned reversed = 0;
   for (int k = 0; k < 32; ++k) reversed |= (x >> k & 1) << (31 - k);

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import cycle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn import metrics
@@ -61,6 +62,12 @@ SUMMED = {
     "selected text": lambda name, said, y: (name[y] != said[y]).sum(),
     "f1": lambda name, said, w: ms.f1(name, said, average="macro", sample_weight=w),
     "bincount": lambda kind, x, y: np.bincount(kind, x, minlength=4) + np.bincount(y)[1],
+    "confusion": lambda kind, y: np.bincount(2 * (kind % 2) + y, minlength=4).reshape(2, 2).trace(),
+    "unique": lambda arm, y: [
+        np.mean(y[arm == k] == j) for k in np.unique(arm) for j in np.unique(y)
+    ],
+    "inverse": lambda p, x: np.linalg.inv(p.T @ p) @ p.T @ x,
+    "residuals": lambda m, x: np.mean((x - m @ np.linalg.lstsq(m, x)[0]) ** 2),
     "totals": lambda x, score: np.mean([float(x.sum()), score.mean()]),
     "own class": lambda p, kind: np.log(p[np.arange(len(kind)), kind]).mean(),
     "solve": lambda p, x: np.linalg.solve(p.T @ p, p.T @ x),
@@ -129,6 +136,7 @@ MIRRORED = [
     (partial(metrics.root_mean_squared_error, multioutput=[1, 2, 3]), "m p"),
     (lambda a, b, w: metrics.mean_absolute_error(a, b, sample_weight=w), "kind guess w"),
     (partial(stats.trim_mean, proportiontocut=0.25), "tied"),
+    (stats.spearmanr, "score tied"),
     (lambda a, b: stats.spearmanr(a, b).statistic + stats.spearmanr(b, -a)[0] / 2, "x tied"),
 ]
 
@@ -139,6 +147,13 @@ def test_other_libraries_functions_take_the_shortcut(function, columns):
     data = tuple(SMALL[name] for name in columns.split())
     options = {"n_resamples": 20, "method": "percentile", "paired": True}
     assert_same_draws(*both_ways(data, function, **options))
+
+
+def test_a_frames_columns_take_the_shortcut():
+    data = pd.DataFrame({name: SMALL[name] for name in ("x", "y", "score")})
+    statistic = lambda d: [metrics.roc_auc_score(d.y, d.score), ms.gini(d.x), ms.trimmed_mean(d.x)]
+    result = mcxp.bootstrap(data, statistic, n_resamples=20, method="basic", rng=1)
+    assert "statistic" not in (result.why_not_fused or "")
 
 
 def test_counts_are_multinomial():
@@ -230,6 +245,7 @@ def test_a_huge_outlier_leaves_no_trace_in_a_trimmed_mean():
         (lambda kind: np.bincount(kind).min(), {}, "shorter"),
         (lambda m, x: np.linalg.lstsq(m, x)[0], {}, "collinear"),
         (lambda user: np.bincount(user, minlength=99).max(), {"clusters": "user"}, "own labels"),
+        (lambda user: len(np.unique(user // 10)), {"clusters": np.arange(90) // 30}, "own labels"),
         (lambda x, user: stats.spearmanr(x, user).pvalue, {}, "not made of sums"),
         (lambda x: ms.gini(x), {"block_length": 3}, "blocks"),
     ],

@@ -14,6 +14,7 @@ from ._backends import to_host, unmasked
 from ._fusion import Array, Traced
 from ._messages import arg, say
 from ._statistic.counted import Pairs, Precisions, Rank, RankCorrelation
+from ._statistic.facade import bare
 from ._statistic.labels import agreement, classes, is_traced
 from ._statistic.stored import StoredRows, along
 from ._statistic.windows import Trimmed
@@ -26,6 +27,7 @@ _AVERAGES = ("binary", "micro", "macro", "weighted", None)
 
 def _columns(*labelled: str, **given: Any) -> list[Any]:
     """One-dimensional arrays of one length, which hold numbers unless they are `labelled`."""
+    given = {name: bare(x) for name, x in given.items()}
     if any(map(is_traced, given.values())):
         return list(given.values())
     columns = {name: to_host(unmasked(x)) for name, x in given.items() if x is not None}
@@ -182,7 +184,7 @@ def trimmed_mean(a: Any, proportiontocut: float = 0.1, axis: int | None = 0) -> 
         raise ValueError(
             say(arg("proportiontocut", proportiontocut), " must be from 0 to below 0.5")
         )
-    if isinstance(a, Traced):
+    if isinstance(a := bare(a), Traced):
         return along(a, axis, Rank(Trimmed, (proportiontocut, proportiontocut, False)))
     if (a := to_host(unmasked(a))).dtype.kind not in "biuf" or not a.size:
         raise ValueError(f"a holds {a.size:,} values of type {a.dtype}; give some numbers")

@@ -16,6 +16,7 @@ from .. import statistics
 from .._fusion import F64, Array, Traced, Untraceable
 from .._fusion.stand_ins import OVERRIDES
 from .._statistic.counted import Rank
+from .._statistic.facade import bare
 from .._statistic.labels import agreement, classes, indicators, is_traced
 from .._statistic.regression import Unknown
 from .._statistic.stored import along
@@ -25,6 +26,7 @@ from .._statistic.windows import Trimmed
 def _mirror(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def override(*args: Any, **options: Any) -> Any:
+            args, options = bare(args), {name: bare(x) for name, x in options.items()}
             traced = any(map(is_traced, (*args, *options.values())))
             return function(*args, **options) if traced else NotImplemented
 
@@ -35,7 +37,7 @@ def _mirror(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def _one_column(*columns: Any) -> None:
-    if any(np.ndim(x) != 1 for x in columns if not hasattr(x, "labels")):
+    if any(np.ndim(x) != 1 for x in columns if isinstance(x, Traced)):
         raise Untraceable("it scores several outputs for each row")
 
 

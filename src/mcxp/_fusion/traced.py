@@ -97,6 +97,7 @@ class Traced:
     clip, copy, dot, round, take = map(_method, (np.clip, np.copy, np.dot, np.round, np.take))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     argsort, repeat, choose = map(_method, (np.argsort, np.repeat, np.choose))
+    diagonal, trace = map(_method, (np.diagonal, np.trace))
 
     def __init__(
         self,

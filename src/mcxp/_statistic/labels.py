@@ -12,6 +12,7 @@ from .stored import StoredRows
 from .text import Text
 
 _MOST_CELLS = 2**25  # rows times classes
+_MOST_LISTED, _LEAST_ROWS = 64, 10  # classes from np.unique; rows in each
 
 
 def is_traced(x: Any) -> bool:
@@ -65,23 +66,38 @@ def expect(column: Any, condition: Array, doubt: str) -> None:
         StoredRows.of(coded, "list of labels").expect(condition, doubt)
 
 
-def _names_clusters(values: Host, clusters: Host) -> bool:
-    labels, which = np.unique(values[:, 0], return_inverse=True)
-    home = np.empty(len(labels), clusters.dtype)
-    home[which] = clusters
-    return bool((home[which] == clusters).all())
+def _rows_to_count(x: Any, name: str) -> StoredRows:
+    rows = getattr(x, "batch", None)
+    if not isinstance(rows, StoredRows) or x.dims != (1,):
+        raise Untraceable(f"it calls numpy.{name}")
+    # Each draw of a cluster must get a label of its own, which only whole resamples give.
+    if rows.source.clusters is not None and rows.look(
+        rows.source.lie_apart, Traced(x.node, (1,), rows)
+    ):
+        raise Untraceable(f"it calls numpy.{name} on the clusters' own labels")
+    return rows
+
+
+def _are_few_and_common(values: Host) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return 0 < len(counts) <= _MOST_LISTED and counts.min() >= _LEAST_ROWS
+
+
+@handles(np.unique)
+def unique(x: Traced | Text) -> Host:
+    """The data's own labels, as long as every resample has them all."""
+    coded = x.coded if isinstance(x, Text) else x
+    rows = _rows_to_count(coded, "unique")
+    if not rows.look(_are_few_and_common, coded):
+        raise Untraceable("it calls numpy.unique on values that are many, or rare")
+    labels = classes(x)
+    rows.expect((per_class(x, labels) > 0).all(), "a class is missing from some")
+    return np.array(labels, None if isinstance(x, Text) else x.dtype)
 
 
 @handles(np.bincount)
 def bincount(x: Traced, weights: Any = None, minlength: int = 0) -> Traced:
-    rows = getattr(x, "batch", None)
-    if not isinstance(rows, StoredRows) or x.dtype.kind == "f":
-        raise Untraceable("it calls numpy.bincount")
-    if rows.source.clusters is not None:
-        # Each draw of a cluster must get a label of its own, which only whole resamples give.
-        everywhere, clusters = Traced(x.node, x.dims, rows), rows.source.clusters
-        if rows.look(lambda values: _names_clusters(values, clusters), everywhere):
-            raise Untraceable("it counts the clusters' own labels")
+    rows = _rows_to_count(x, "bincount")
     size = max(int(max(classes(x), default=0)) + 1, minlength)
     if size > _MOST_CELLS // rows.length:
         raise Untraceable(f"it counts in {size:,} bins, whose sums would not fit in memory")

@@ -59,6 +59,10 @@ def _ratio(step: Step, args: list[_Split]) -> Array:
     return None
 
 
+def _gathered(x: Array, index: Node) -> Array:
+    return x if x.size == 1 else _flat(Node("gather", x.dtype, (x.node, index), size=index.size))
+
+
 def _mixed_terms(step: Step, base: Node, args: list[_Split]) -> list[tuple[Array, Array]]:
     *_, last = args
     if step.op in ("add", "subtract", "negative"):
@@ -72,6 +76,15 @@ def _mixed_terms(step: Step, base: Node, args: list[_Split]) -> list[tuple[Array
         return [(rows / _flat(last.base), factor) for rows, factor in args[0].terms]
     if step.op == "divide" and not last.by_row:
         return _product(args[0], _of_totals(*((1 / _flat(x)).node for x in last[:2])))
+    if step.op == "gather" and not (last.terms or last.by_row):
+        return [(_gathered(r, last.base), _gathered(f, last.base)) for r, f in args[0].terms]
+    if step.op == "reduce" and step.attr[0] == "add":  # as in the residuals y - X @ b
+        places = np.arange(last.base.size).reshape(-1, step.attr[1]).T
+        return [
+            tuple(x if x.size == 1 else x[own] for x in term)
+            for term in last.terms
+            for own in places
+        ]
     if step.op == "log" and last.ratio is not None:
         return [(_one(), np.log(last.ratio))]
     if step.op in ("power", "sqrt") and (ratio := _ratio(step, args)) is not None:
@@ -95,8 +108,9 @@ def separate(node: Node) -> tuple[Node, list[tuple[Node, Array]]]:
     for step in code.steps:
         args = [splits[i] for i in step.args]
         value = values[step.attr] if step.op in ("param", "table") else None
+        attr = None if step.op == "table" else step.attr
         whole, base = (
-            Node(step.op, step.dtype, operands, step.attr, step.size, value)
+            Node(step.op, step.dtype, operands, attr, step.size, value)
             for operands in ([a.whole for a in args], [a.base for a in args])
         )
         by_row = any(a.by_row for a in args) or (step.op == "input" and step.attr[0] == "column")

@@ -65,7 +65,8 @@ class StoredRows(Rows):
     def look(self, function: Callable[..., T], x: Traced, *options: Any) -> T:
         """``function(values, *options)`` for the real values (row, element) of a traced array."""
         leaf, selected = (self._of_rows(node) for node in (x.node, x.mask or _number(1)))
-        key, (columns, _, seen) = (function, leaf.summand, selected.summand, options), self.source
+        key = function, leaf.summand, selected.summand, options
+        columns, seen = self.source.columns, self.source.seen
         if key not in seen:
             values = np.broadcast_to(leaf.rows(columns, {}), (len(columns[0]), leaf.size))
             if x.mask is not None:

@@ -65,6 +65,8 @@ class Text:
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function is np.isin and args[0] is self and options.keys() <= {"invert"}:
             return self.isin(*args[1:]) ^ bool(options.get("invert"))
+        if function is np.unique:
+            return Traced.handlers[np.unique](*args, **options)
         raise Untraceable(f"it calls {function.__name__} on a column of text")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,12 +42,21 @@ class ColumnType(NamedTuple):
     labels: list[Any] | None = None
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Source:
     """A table's real columns, each row's cluster if it has one, and what tracing found in them."""
 
     columns: Sequence[Array]
     clusters: Array | None
     seen: dict[Any, Any]
+
+    def lie_apart(self, values: Array) -> bool:
+        """Whether no two clusters share one of these values (row, 1)."""
+        assert self.clusters is not None
+        labels, which = np.unique(values[:, 0], return_inverse=True)
+        home = np.empty(len(labels), self.clusters.dtype)
+        home[which] = self.clusters
+        return bool((home[which] == self.clusters).all())
 
 
 class Table(NamedTuple):
