@@ -367,6 +367,39 @@ def test_workbook(cli):
     assert same(cli(None, "--sheet data", name="d.xlsx")[0], X)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id;x\na;kr. 1.299,-\nb;kr. 20,50\nc;kr. -7,-\n",
+        "id;x\na;CHF 1'299.–\nb;CHF 20.50\nc;CHF 7.00-\n",
+        "id,x\na,1299\nb,20.5\nc,-7\n\nSource: a survey\n\nLast updated 2020,\n",
+        "x\n1299\n20.5\n-7\n\nSource: a survey\n",
+    ],
+)
+def test_whole_amounts_and_notes(cli, content):
+    assert cli(content)[0]["value"] == 437.5
+
+
+def test_euros_with_three_digits_after_a_point_are_ambiguous(cli):
+    content = "id,x\na,1.947 €\nb,882 €\nc,218 €\n"
+    assert "may have decimals or thousands" in cli(content)[1]
+    assert cli(content, "--decimal comma")[0]["value"] == pytest.approx(3047 / 3)
+
+
+def test_german_subtotals(cli):
+    content = "id,x\nA,1\nA,5\nA Ergebnis,6\nB,3\nB,11\nB Ergebnis,14\nGesamtergebnis,20\n"
+    assert cli(content)[0] is None
+    assert cli(content, "--summary-rows drop")[0]["value"] == 5
+
+
+def test_repeated_labels_are_combined(cli):
+    content = table(x=SAMPLE, a=USER % 2, b=USER // 2, c=USER // 10)
+    found, _ = cli(content, "--clusters a --clusters b")
+    assert found["clusters"]["count"] == 20 and same(found, SAMPLE, clusters=USER)
+    groups = [record["group"] for record in cli(None, "--by c --by a")[0]]
+    assert groups == ["0, 0", "0, 1", "1, 0", "1, 1"]
+
+
 def test_open_document(cli):
     space = "urn:oasis:names:tc:opendocument:xmlns"
     text = '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>'

@@ -35,7 +35,7 @@ def register(commands: Any) -> None:
     add("--csv", action="store_true", help="print the results as CSV, unrounded")
 
     add = parser.add_argument_group(
-        "what to estimate; the first three may be repeated"
+        "what to estimate; flags that name columns or statistics may be repeated"
     ).add_argument
     add("--column", action="append", default=[], metavar="NAME", help="a column of numbers")
     add(
@@ -54,7 +54,7 @@ def register(commands: Any) -> None:
         help="the sum of column A over that of column B",
     )
     for role, meaning in _LABELS.items():
-        add(f"--{role}", metavar="COLUMN", help=meaning)
+        add(f"--{role}", action="append", metavar="COLUMN", help=meaning)
     add(
         "--baseline",
         type=label,
@@ -110,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
     _check_flags(args)
     wanted = [("column", name) for name in args.column]
     wanted += [("ratio", name) for pair in args.ratio for name in pair]
-    wanted += [(role, name) for role in _LABELS if (name := getattr(args, role)) is not None]
+    wanted += [(role, name) for role in _LABELS for name in getattr(args, role) or ()]
     questions = [
         (columns, statistic)
         for columns in read(args, [[name] for name in args.column] + args.ratio, wanted)

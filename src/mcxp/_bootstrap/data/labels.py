@@ -24,6 +24,14 @@ class Coded(NamedTuple):
         used, places = np.unique(self.codes[rows], return_inverse=True)
         return Coded(self.name, [self.names[code] for code in used], places)
 
+    def crossed(self, other: Coded) -> Coded:
+        """The combinations that occur. A label that holds a comma is quoted, to keep them apart."""
+        used, places = np.unique(self.codes * len(other.names) + other.codes, return_inverse=True)
+        last = [repr(name) if "," in name else name for name in other.names]
+        pairs = (divmod(code, len(last)) for code in used.tolist())
+        names = [f"{self.names[j]}, {last[k]}" for j, k in pairs]
+        return Coded(f"{self.name}, {other.name}", names, places)
+
 
 class Labels(NamedTuple):
     """One or more columns. Rows are alike if they agree in all of them."""

@@ -1,8 +1,10 @@
 """A table's cells as clean columns. No row is dropped, and no total counted, without a word."""
 
+import re
 import unicodedata
 from argparse import Namespace
 from contextlib import suppress
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +38,10 @@ def read(args: Namespace, measures: list[list[str]], wanted: Wanted) -> list[Col
     if not table.rows.size:
         raise CommandError("the file has no rows below its header")
     found = {k: numbers.read(table, k, args.decimal) for k in measured}
+    if (notes := _notes(table, found)).size:
+        complain("warning", f"skipped as notes under the table: {numbered(table.rows[notes])}")
+        table = table.without(notes)
+        found = {k: numbers.read(table, k, args.decimal) for k in measured}
     if args.summary_rows != "keep" and (gone := _summaries(table, found, args)).size:
         table = table.without(gone)
         found = {k: numbers.read(table, k, args.decimal) for k in measured}
@@ -49,9 +55,20 @@ def read(args: Namespace, measures: list[list[str]], wanted: Wanted) -> list[Col
             raise CommandError(column.fault)
         if column.doubt:
             complain("warning", column.doubt)
-    labels = {flag: _labels(table, table.at[x]) for flag, x in wanted if flag not in MEASURES}
+    labels = [(flag, _labels(table, table.at[x])) for flag, x in wanted if flag not in MEASURES]
     chosen = [[(table.at[x], found[table.at[x]]) for x in measure] for measure in measures]
     return [_complete(table, own, labels, size, args.drop_missing) for own in chosen]
+
+
+def _notes(table: Table, found: dict[int, numbers.Numbers]) -> Array:
+    """The last rows, if a blank row sets them off and they have only a first cell of words."""
+    valued = np.any([np.isfinite(x.values) for x in found.values()], axis=0)
+    places = np.arange(len(valued) - valued[::-1].argmax(), len(valued))
+    if not places.size or table.rows[places[0]] == table.rows[places[0] - 1] + 1:
+        return places[:0]
+    others = [x for k, column in table.cells.items() if k for x in column[places]]
+    worded = all(re.search(r"\w\W+[^\W\d]", x) for x in table.cells[0][places])
+    return places if worded and not "".join(others).strip() else places[:0]
 
 
 def _summaries(table: Table, found: dict[int, numbers.Numbers], args: Namespace) -> Array:
@@ -73,12 +90,12 @@ def _summaries(table: Table, found: dict[int, numbers.Numbers], args: Namespace)
 def _complete(
     table: Table,
     own: list[tuple[int, numbers.Numbers]],
-    labels: dict[str, Coded],
+    labels: list[tuple[str, Coded]],
     size: int,
     drop: bool,
 ) -> Columns:
     gaps = {table.names[k]: np.isnan(x.values) for k, x in own}
-    gaps |= {x.name: x.codes == x.names.index("") for x in labels.values() if "" in x.names}
+    gaps |= {x.name: x.codes == x.names.index("") for _, x in labels if "" in x.names}
     lost, rows = np.any(list(gaps.values()), axis=0), table.rows
     values = own[0][1].values if len(own) == 1 else np.column_stack([x.values for _, x in own])
     if count := int(lost.sum()):
@@ -90,9 +107,12 @@ def _complete(
             raise CommandError(f"{where}; fill it in, or {remedy}")
         complain("warning", f"{where}; dropped {counted(count, 'row')} with one")
         values, rows = values[~lost], rows[~lost]
-        labels = {flag: x.at(~lost) for flag, x in labels.items()}
+        labels = [(flag, x.at(~lost)) for flag, x in labels]
+    joint = {
+        flag: reduce(Coded.crossed, [x for own, x in labels if own == flag]) for flag, _ in labels
+    }
     units = [x.unit or "".join(table.units[k : k + 1]).strip("()[]-") for k, x in own]
-    return Columns([table.names[k] for k, _ in own], units, values, rows, labels, size - len(rows))
+    return Columns([table.names[k] for k, _ in own], units, values, rows, joint, size - len(rows))
 
 
 def label(text: str) -> str:

@@ -37,6 +37,7 @@ def _form(shape: str, mark: str) -> tuple[float, slice, str]:
     """The sign, or NaN if this is no number; the place of the digits; and the unit."""
     unit = found[0] if (found := _UNIT.search(shape)) else ""
     shape, gap = shape.replace(unit, " " * len(unit), 1), f"[{'.,'.replace(mark, '')}{_GAPS}]"
+    shape = re.sub(rf"(?<=\d[{mark}])-+", lambda x: " " * len(x[0]), shape)  # 1299,- is 1299,00
     whole = rf"1{{1,3}}({gap}111)+|11?(,11)+{gap}111|\d+"
     if not (found := re.search(rf"(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?", shape)):
         return 0 if unit and shape.strip() == "-" else np.nan, slice(0), unit  # accounts' $ -
@@ -101,7 +102,8 @@ def read(table: Table, k: int, decimal: str | None) -> Numbers:
     if decimal or (fits["point"] != fits["comma"]).any() or not (marked := commas | points).any():
         return found
     # Every mark has three digits after it, so it may as well separate thousands.
-    if unit in set("$£¥₩₹￥￦\\円元원") if commas.any() else table.commas:
+    pointed = unit in set("$£¥₩₹￥￦\\円元원")  # written with a decimal point wherever it is used
+    if pointed if commas.any() else table.commas and (pointed or unit in ("", "%")):
         return found
     cell = table.cell((commas if commas.any() else points).argmax(), k)
     if commas.any() or (readable & ~marked).any():

@@ -9,8 +9,8 @@ from ..._fusion import Array
 from .cells import Table, factorized
 
 _TITLE = re.compile(
-    r"\b((?:sub-?|grand )?totals?|sum|(?:zwischen)?summe|(?:ins)?gesamt|totaal|totale"
-    r"|[합소]계|[合小総]計)\b|\b(mean|average|avg|mittelwert|moyenne|평균|平均)\b"
+    r"\b((?:sub-?|grand )?totals?|sum|(?:zwischen)?summe|(?:ins)?gesamt|(?:sub|eind)?totaal"
+    r"|totale|somme|(?:gesamt|teil)?ergebnis|[합소]계|[合小総]計)\b|\b(mean|average|avg|mittelwert|moyenne|평균|平均)\b"
     r"|^(count|n|median|m(?:in|ax)(?:imum)?|sd|sem?|var|variance|std|st\w*\W*(?:dev|err)\w*)$|^()$"
 )
 _TOTAL, _MEAN, _MINOR, _BLANK = 1, 2, 3, 4  # the groups of _TITLE
