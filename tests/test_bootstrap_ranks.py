@@ -67,7 +67,7 @@ SUMMED = {
         np.mean(y[arm == k] == j) for k in np.unique(arm) for j in np.unique(y)
     ],
     "inverse": lambda p, x: np.linalg.inv(p.T @ p) @ p.T @ x,
-    "residuals": lambda m, x: np.mean((x - m @ np.linalg.lstsq(m, x)[0]) ** 2),
+    "residuals": lambda p, x: np.mean((x - p @ np.linalg.lstsq(p, x)[0]) ** 2),
     "totals": lambda x, score: np.mean([float(x.sum()), score.mean()]),
     "own class": lambda p, kind: np.log(p[np.arange(len(kind)), kind]).mean(),
     "solve": lambda p, x: np.linalg.solve(p.T @ p, p.T @ x),
