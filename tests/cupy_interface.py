@@ -20,7 +20,8 @@ _RUNTIME = """
     ndarray.get ndarray.device ndarray.__cuda_array_interface__ cuda.Device cuda.Device.id
     cuda.Device.compute_capability cuda.is_available cuda.runtime.getDeviceCount
     cuda.driver.CUDADriverError cuda.memory.OutOfMemoryError cuda.MemoryPool.free_all_blocks
-    RawKernel.local_size_bytes ndarray.set cuda.Stream cuda.Stream.synchronize cuda.get_current_stream
+    RawKernel.local_size_bytes ndarray.set cuda.Stream cuda.Stream.synchronize
+    cuda.get_current_stream
 """
 
 

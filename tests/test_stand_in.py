@@ -52,6 +52,12 @@ def test_its_names_and_keywords_are_those_of_the_real_package():
 
 def test_its_own_functions_take_cupys_parameters(cupy):
     own = "array asarray asnumpy empty ndarray.get RawKernel RawKernel.compile RawKernel.__call__"
-    for name in [*own.split(), "ndarray.set", "cuda.Device", "cuda.Stream", "cuda.driver.CUDADriverError"]:
+    for name in [
+        *own.split(),
+        "ndarray.set",
+        "cuda.Device",
+        "cuda.Stream",
+        "cuda.driver.CUDADriverError",
+    ]:
         taken = list(inspect.signature(reduce(getattr, name.split("."), cupy)).parameters)
         assert taken == INTERFACE[f"cupy.{name}"][1 : 1 + len(taken)], name
