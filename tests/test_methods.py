@@ -311,6 +311,18 @@ def test_a_process_stays_plain_beside_a_steered_input():
     assert_near(result, tail(25 / 29**0.5))
 
 
+@pytest.mark.parametrize("plain", [lambda x: x, np.asarray], ids=["traced", "called"])
+def test_draws_stop_where_a_parameter_would_be_invalid(plain):
+    inputs = {"s": mcxp.Normal(1, 0.15), "y": mcxp.Normal(0, "s")}
+    truth = stats.norm(1, 0.15).expect(lambda s: tail(6 / s), lb=0.1, ub=2.5, epsabs=0)
+    assert_near(steered(lambda y: plain(y) > 6, inputs), truth)
+
+
+def test_draws_stop_where_an_output_would_be_nan():
+    result = steered(lambda z: np.sqrt(6 + z) * (z > 5), Z)
+    assert_near(result, stats.norm.expect(lambda z: np.sqrt(6 + z), lb=5, ub=12, epsabs=0))
+
+
 def test_a_model_that_raises_far_out_is_searched_nearer():
     model = lambda z: math.sqrt(8 + z) > 3.5
     result = steered(model, Z, vectorized=False, rtol=None, n=40_000)

@@ -27,6 +27,7 @@ from .training import grid
 from .training.fitting import log_ratio
 from .training.particles import log_total
 from .training.pilot import Budget, OutOfTime, Pilot, derived_seed
+from .training.widening import tried
 from .vegas import vegas
 
 _FIRST = 2**13  # samples in a method's first pilot
@@ -181,7 +182,7 @@ def _covers(mapped: Mapped, found: Steered, survey: Survey) -> bool:
     if (count := min(_FIRST, pilot.budget.left)) < 2**9:
         return False
     z = drawn(pilot, found.mixture, count)
-    logs = survey.aims.logs(pilot(z, found.reach))
+    logs = survey.aims.logs(tried(pilot, np.clip(z, *found.limits[..., None]), np.inf))
     shares = logs - log_ratio(found.mixture, z)
     shares = np.exp(shares - log_total(shares, 1)[:, None])
     values = np.where(shares > 0, logs + grid.located(mapped.edges, ndtr(z)).weights, 0)

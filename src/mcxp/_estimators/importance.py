@@ -46,7 +46,7 @@ from .training.particles import (
 )
 from .training.pilot import Budget, Pilot, derived_seed, middle, ordinary, spread_out
 from .training.regions import Regions
-from .training.widening import NEAR, SCALES, Hits, reach_at, tried
+from .training.widening import NEAR, SCALES, Hits, limits, reach_at, tried
 
 _PARTICLES, _FEW_HITS, _MOST_CLIMBS, _ROUNDS = 2048, 16, 4, 3
 _SURVEY_SCALE = 3.5
@@ -156,10 +156,11 @@ def steered(call: Call, survey: Survey | None) -> Sampler:
     rarest = min(particles.masses.min(), np.min(particles.masses - particles.logs.max(axis=1)), 0)
     reach = math.ceil(math.sqrt(2 * (14 + math.log(pilot.size) - rarest)))
     reach = min(max(reach, math.ceil(abs(particles.z).max()) + 1), 37)
+    ends = limits(pilot, reach, finite=not call.options.omit)
     heaviest = float(1 / mixture.shares[-2])
     copies = COPIES if pilot.size <= _FEW_COORDINATES else 1
     return Steered(
-        seed, pilot.blocks, mixture, reach, copies=copies, centre=survey.centre, heaviest=heaviest
+        seed, pilot.blocks, mixture, ends, copies=copies, centre=survey.centre, heaviest=heaviest
     )
 
 

@@ -219,6 +219,16 @@ class Pilot:
                 start = stop
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    def undrawable(self, x: Host) -> Host:
+        """Where a parameter that depends on other inputs is not valid, for one batch of points."""
+        model, count = self.prepared.model, x.shape[1]
+        self._given.table[:, :count], bad = x, np.zeros(count, bool)
+        for point in range(model.points if model.inputs.swept else 1):
+            if guards := self.prepared.draws(self._given, point).guards:
+                drawer = Drawer(HOST, [guard.violated for guard in guards], model.dtype)
+                bad |= np.hstack(drawer.flat(Task(0, count, range(1)))).any(axis=1)
+        return bad
+
     def _values(self, task: Task) -> Host:
         found: list[list[Host]] = [[] for _ in range(self.prepared.model.points)]
         for piece in self._evaluation.pieces(HOST, task):

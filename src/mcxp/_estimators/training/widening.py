@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +19,7 @@ from .pilot import Pilot
 SCALES = 1.3 ** np.arange(10)
 #: Plain draws reach about this far, so a model must be defined there. Wider ones go on to _FAR.
 NEAR, _FAR, _WIDE = 8.3, 37.0, 3.5
+_RARELY, _STEPS = 4.75, 16  # a normal passes this once in a million; the looks from there on
 _OFTEN = 0.04  # a share of hits at which widening ends
 
 
@@ -33,6 +35,25 @@ def tried(pilot: Pilot, z: Host, reach: float) -> Host:
         except (ModelError, ArithmeticError, ValueError):
             if (reach := min(0.8 * reach, NEAR)) < 4:
                 raise
+
+
+def limits(pilot: Pilot, reach: float, finite: bool) -> Host:
+    """(side, coordinate): ±`reach`, or nearer if the model is undefined that far along an axis.
+
+    Plain draws would all but never come there, so it is no fault of the model's. With `finite`, an
+    output that is not finite counts as undefined.
+    """
+    size, steps = pilot.size, np.linspace(_RARELY, max(reach, _RARELY), _STEPS)
+    found = np.full(2 * size, float(reach))
+    if 2 * size * _STEPS <= min(pilot.batch, pilot.budget.left):
+        z = np.kron(np.hstack([-np.eye(size), np.eye(size)]), steps)
+        bad = pilot.undrawable(z)
+        if finite and not bad.all():
+            with suppress(ModelError, ArithmeticError, ValueError):
+                bad[~bad] = ~np.isfinite(pilot(z[:, ~bad])).all(axis=0)
+        first = bad.reshape(-1, _STEPS).argmax(axis=1)
+        found = np.where(first > 0, steps[first - 1], found)
+    return found.reshape(2, size) * [[-1], [1]]
 
 
 @dataclass

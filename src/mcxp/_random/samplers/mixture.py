@@ -85,13 +85,14 @@ class Steered(Sampler):
     """Draws of a rounded `mixture`, each weighted by φ over its density.
 
     With several copies they are made from Sobol's points, and else they are independent.
-    The model sees no coordinate beyond ±`reach`, where the probability is negligible.
+    The model sees no coordinate beyond its `limits` (side, coordinate), past which the
+    probability is negligible.
     """
 
     seed: int
     blocks: tuple[Block, ...]
     mixture: Mixture
-    reach: float
+    limits: Host
     method: str = field(default="importance", kw_only=True)
 
     def stream(self, dtype: DType) -> Stream:
@@ -123,6 +124,6 @@ def _stream(sampler: Steered, dtype: DType) -> Stream:
         exponent = exponent + (x * x).sum() * square[0]
     elif square.any():
         exponent = exponent + (x * x) @ square
-    clipped = np.clip(z, -sampler.reach, sampler.reach)
+    clipped = np.minimum(np.maximum(z, sampler.limits[0]), sampler.limits[1])
     weight = 1 / np.exp(np.clip(exponent, -600.0, 600.0)).sum()
     return Placed(sampler.seed, "", (), dtype, sampler.blocks, clipped, True, weight)
