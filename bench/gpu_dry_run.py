@@ -5,6 +5,7 @@ outside the clock, so that the run goes on as it would. NVRTC reports local memo
 """
 
 import contextlib
+import copy
 import hashlib
 import time
 import warnings
@@ -58,7 +59,7 @@ class Planned:
     answers = {}  # noqa: RUF012
 
     def __init__(self, kernel, program, record):
-        self.program = program
+        self.program, self.feed = program, ()
         self.kernel, self.record, self.why_not_fused = kernel, record, kernel.why_not_fused
 
     def sums(self, jobs, feed=()):
@@ -72,11 +73,17 @@ class Planned:
                 self.answers[key] = HOST.load(program).sums(jobs, feed)
             return self.answers[key].copy()
 
+    def fed(self, feed):
+        other = copy.copy(self)
+        other.kernel, other.feed = self.kernel.fed(feed), feed
+        return other
+
     def stores(self, jobs):
         self.record.program, program = self.kernel.program, self.program
         self.kernel.stores(jobs)
         with self.record.off_the_record():
-            return [self.kernel.backend.asarray(x) for x in HOST.load(program).stores(jobs)]
+            on_host = HOST.load(program).fed([to_host(x) for x in self.feed])
+            return [self.kernel.backend.asarray(x) for x in on_host.stores(jobs)]
 
 
 class Planning:

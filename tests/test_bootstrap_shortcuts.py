@@ -7,7 +7,8 @@ from support import untraceable
 
 import mcxp
 from mcxp._backends import to_host
-from mcxp._bootstrap.resamplers import errors
+from mcxp._backends.numpy import NumpyBackend
+from mcxp._bootstrap.resamplers import errors, gathering
 from mcxp._bootstrap.resamplers.sums import Sums
 
 RNG = np.random.default_rng(0)
@@ -126,6 +127,39 @@ def test_designs(design):
 def test_jackknives_of_designs_agree(design):
     fast, plain = assert_same_distribution(FRAME["x"], lambda x: x.std(), **design)
     np.testing.assert_allclose(fast._replicates.acceleration, plain._replicates.acceleration)
+
+
+@pytest.fixture
+def few_slabs_suffice(monkeypatch):
+    monkeypatch.setattr(gathering, "_MANY_SLABS", 2)
+
+
+@pytest.mark.usefixtures("few_slabs_suffice")
+@pytest.mark.parametrize("n", [5 * 4096, 11 * 4096 + 700])
+def test_a_tree_of_binomials_shares_draws_out_evenly(n):
+    x, count = np.arange(n) / n, 2000
+    result = mcxp.bootstrap(x, lambda x: [x.mean(), (1e-9 * x + 1).sum()], n_resamples=count, rng=1)
+    means, draws = result.bootstrap_distribution
+    other = mcxp.bootstrap(x, n_resamples=count, rng=2).bootstrap_distribution
+    assert abs(np.corrcoef(means, other)[0, 1]) < 4.5 / np.sqrt(count)
+    np.testing.assert_allclose(draws, n, atol=1e-3)
+    assert stats.kstest(means, stats.norm(x.mean(), x.std() / np.sqrt(n)).cdf).pvalue > 1e-4
+    assert abs(np.corrcoef(means[1:], means[:-1])[0, 1]) < 4.5 / np.sqrt(count)
+
+
+@pytest.mark.usefixtures("few_slabs_suffice")
+@pytest.mark.parametrize("options", [{}, {"strata": np.arange(30_000) < 9000}, {"block_length": 3}])
+def test_one_job_for_all_slabs_makes_the_same_draws(options, monkeypatch):
+    x = np.sqrt(np.arange(30_000))
+    apart = mcxp.bootstrap(x, np.std, n_resamples=99, rng=1, workers=3, **options)
+    monkeypatch.setattr(NumpyBackend, "distant", True)
+    together = mcxp.bootstrap(x, np.std, n_resamples=99, rng=1, workers=1, **options)
+    np.testing.assert_allclose(together.bootstrap_distribution, apart.bootstrap_distribution, 1e-12)
+
+
+@pytest.mark.usefixtures("few_slabs_suffice")
+def test_backends_agree_on_a_tree_of_binomials(backend):
+    test_backends_agree(backend, DATA["sorted"], np.mean, {})
 
 
 def test_stationary_blocks_that_miss_an_outlier_keep_their_digits():

@@ -58,6 +58,7 @@ def test_undefined_values_are_nan():
         (lambda: ms.f1([0, 1, 2], [0, 1, 1]), "macro"),
         (lambda: ms.f1([0, 1], [0, 1], average="mean"), "average='mean'"),
         (lambda: ms.f1([0, 1], ["0", "1"]), "numbers and the other text"),
+        (lambda: ms.f1([0, 1], [0.2, 0.9], average="macro"), "0.2, which is no label"),
         (lambda: ms.trimmed_mean([1, 2], 10), "proportiontocut=10"),
         (lambda: ms.gini([1, 2], weights=[1, -1]), "negative"),
         (lambda: ms.spearman(["a", "b"], [1, 2]), "give numbers"),

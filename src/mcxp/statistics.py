@@ -152,6 +152,11 @@ def f1(
     if not is_traced(true):
         if (true.dtype.kind in "biuf") != (predicted.dtype.kind in "biuf"):
             raise TypeError("one of y_true and y_pred holds numbers and the other text")
+        if predicted.dtype.kind == "f" and (fractional := predicted % 1 != 0).any():
+            raise ValueError(
+                f"y_pred has the value {predicted[fractional][0]}, which is no label; "
+                "turn scores into classes, as in y_pred > 0.5"
+            )
         if average == "binary":
             _two_classes(true, predicted, pos_label=pos_label, remedy='give average="macro", or ')
     with np.errstate(invalid="ignore"):

@@ -38,16 +38,7 @@ class Kernel(ABC):
     def __init__(self, backend: Backend, program: Program) -> None:
         self.backend, self.program = backend, program
         reals, integers, tables = program.arguments()
-        try:
-            self.arrays = [
-                x if x is None else backend.asarray(x) for x in (reals, integers, *tables)
-            ]
-        except Exception as error:
-            size = sum(x.nbytes for x in tables if x is not None)
-            backend.raise_unless_memory(error)
-            raise MemoryError(
-                f"{size * 1e-6:,.0f} MB of data do not fit on {backend.name}"
-            ) from error
+        self.arrays = [x if x is None else backend.upload(x) for x in (reals, integers, *tables)]
         self.launch_limit = max(1, 2**22 // program.width)
 
     def _fed(self, feed: Sequence[Array]) -> list[Array]:
@@ -101,6 +92,8 @@ class Backend(ABC):
     survives_fork = True
     #: Whether code written for NumPy keeps its meaning on these arrays, in-place writes included.
     acts_as_numpy = True
+    #: Whether jobs' records and results are copied across a bus, so that jobs should be few.
+    distant = False
     xp: Any
 
     def __init__(self, name: str) -> None:
@@ -128,6 +121,16 @@ class Backend(ABC):
     def asarray(self, x: Array) -> Array:
         with self.scope():
             return self.xp.asarray(x)
+
+    def upload(self, x: Array) -> Array:
+        """`asarray`, for data that may not fit."""
+        try:
+            return self.asarray(x)
+        except Exception as error:
+            self.raise_unless_memory(error)
+            raise MemoryError(
+                f"{x.nbytes * 1e-6:,.0f} MB of data do not fit on {self.name}"
+            ) from error
 
     def adopt(self, x: Array) -> Array:
         """Any library's array as this backend's."""
@@ -169,7 +172,7 @@ class Backend(ABC):
 class DeviceBackend(Backend):
     """One of a library's numbered devices. It travels to a worker by name."""
 
-    survives_fork = False
+    survives_fork, distant = False, True
     chunk, call_size = 2**24, 2**22
     # Low for an H100, so that a first task does not hold a card with slow float64 for seconds.
     speed, shortest_task = 2e12, 0.05

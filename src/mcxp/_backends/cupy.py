@@ -100,7 +100,7 @@ class _RawKernel(Kernel):
     def _stoppable(self, work: Callable[[list[Array]], T], arrays: list[Array]) -> T:
         """``work(arrays)`` on the device, with a way to end loops that have no known length."""
         backend, cupy = self.backend, self.backend.cupy
-        if not self.program.code.open_ended:
+        if self.program.brief or not self.program.code.open_ended:
             with backend.scope():
                 return work(arrays)
         integers = backend.asarray(self.integers)  # its last word stops this launch alone

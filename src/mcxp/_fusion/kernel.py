@@ -200,9 +200,14 @@ def zero_rows(rows: int, columns: int) -> Array:
     return memory[start : start + rows * width].reshape(rows, width)
 
 
-def total_rows(rows: Array, index: Array) -> Node:
-    """Output: the sum of ``rows[index]`` over the job. Row 0 must be zeros, for the padding."""
-    return Node("sum_rows", F64, (table(rows), live(index).node), size=rows.shape[1])
+def total_rows(rows: Array, index: Array, fed: bool = False) -> Node:
+    """Output: the sum of ``rows[index]`` over the job. Row 0 must be zeros, for the padding.
+
+    If `fed`, each launch gets the device's flat copy of `rows`, which kernels can then share.
+    """
+    return Node(
+        "sum_rows", F64, (table(None if fed else rows), live(index).node), size=rows.shape[1]
+    )
 
 
 def store(x: Array) -> Node:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..._backends import Backend
-from ..._fusion import I64, U64, Array, Program, Traced, freeze, kernel
+from ..._fusion import I64, U64, Array, Node, Program, Traced, kernel
 from ..._random.stream import Stream
+from .templates import seeded
 
 CELLS, _BITS = 32, 5
 #: Resamples whose counts share a word, with a byte each. A count of 256 has a chance below 1e-500.
@@ -39,23 +40,25 @@ def _tallied(stream: Stream, draws: Traced, counts: list[Any], shift: Any) -> li
     return kernel.repeat(counts, add, (draws + 63) >> 6, typical=1)[0]
 
 
+def _cells(stream: Stream, resamples: int) -> Node:
+    """Each cell's counts, with a byte for each of the job's resamples if it has several."""
+    table, count = kernel.table(None, I64), _JOB.read("count", I64)
+    place = _JOB.read("place", I64) + np.minimum(kernel.row(I64), count - 1)
+
+    def one_resample(k: Traced, *counts: Traced) -> list[Traced]:
+        draws = kernel.lookup(table, place + k * count)
+        return _tallied(stream.in_pass(k, PACKED), draws, list(counts), (8 * k).astype(U64))
+
+    counts, _ = kernel.repeat([kernel.literal(0, U64)] * CELLS, one_resample, resamples)
+    return kernel.store(np.stack(counts))
+
+
 class Halving:
     """Cuts each of `urns` equal urns into cells. If ``packed``, a word holds several resamples."""
 
     def __init__(self, backend: Backend, stream: Stream, urns: int, packed: bool) -> None:
         self.backend, self.urns, self.step = backend, urns, PACKED if packed else 1
-        table, count = kernel.table(None, I64), _JOB.read("count", I64)
-        place = _JOB.read("place", I64) + np.minimum(kernel.row(I64), count - 1)
-
-        def one_resample(k: Traced, *counts: Traced) -> list[Traced]:
-            draws = kernel.lookup(table, np.maximum(place + k * count, 0))
-            return _tallied(stream.in_pass(k, PACKED), draws, list(counts), (8 * k).astype(U64))
-
-        start = [kernel.literal(0, U64)] * CELLS
-        counts = kernel.repeat(start, one_resample, self.step)[0]
-        self.kernel = backend.load(
-            Program(*freeze([kernel.store(np.stack(counts))]), urns, brief=True)
-        )
+        self.kernel = backend.load(Program(*seeded(_cells, stream, self.step), urns, brief=True))
 
     def __call__(self, resamples: range, draws: Array) -> Array:
         """From the device's `draws` (resample, urn), the counts (word, cell and urn) as uint64."""

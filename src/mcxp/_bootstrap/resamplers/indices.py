@@ -10,7 +10,7 @@ from ..._random.stream import Stream, stream_of
 from ..data.design import BOOTKNIFE_BELOW, Urns
 
 #: A job makes ``count`` draws from the ``size`` positions from ``first`` on.
-_JOB = kernel.JobLayout("count", "first_row", "resample", "first", "size")
+JOB = kernel.JobLayout("count", "first_row", "resample", "first", "size")
 _MAX_32_BITS = 2**20  # up to here, 32 bits make positions even to 1 part in 4,096
 
 
@@ -52,12 +52,12 @@ def _draw(stream: Stream, largest: int, urn: Array) -> tuple[Array, int]:
 
 def from_job(stream: Stream, largest: int) -> tuple[Array, int]:
     """Traced positions in the job's urn, and how many of them a row has."""
-    return _draw(stream, largest, lambda k, pack: (_JOB.read("first"), _JOB.read("size")))
+    return _draw(stream, largest, lambda k, pack: (JOB.read("first"), JOB.read("size")))
 
 
 def from_power_of_two(stream: Stream) -> tuple[Array, int]:
     """The same for an urn of 2**k ≤ 65,536, where 16 bits are exactly even."""
-    pairs = [_halves(word, _JOB.read("first"), _JOB.read("size")) for word in stream.words()]
+    pairs = [_halves(word, JOB.read("first"), JOB.read("size")) for word in stream.words()]
     return kernel.pack([position for pair in pairs for position in pair]), 8
 
 
@@ -70,7 +70,7 @@ def from_each(stream: Stream, urns: Urns, bootknife: bool = False) -> tuple[Arra
     )
 
     def draw(k: int, pack: int) -> Array:
-        return np.minimum((kernel.row(I64) << pack // 2) + k, _JOB.read("count", I64) - 1)
+        return np.minimum((kernel.row(I64) << pack // 2) + k, JOB.read("count", I64) - 1)
 
     def urn(k: int, pack: int) -> tuple[Array, Array]:
         return kernel.lookup(first, at := draw(k, pack)), kernel.lookup(size, at)
@@ -87,7 +87,7 @@ def from_each(stream: Stream, urns: Urns, bootknife: bool = False) -> tuple[Arra
         )
     )
     number = kernel.table(np.repeat(np.arange(len(cut)), urns.draws).astype(U64))
-    word = _mixed(_mixed(key, _JOB.read("resample")), kernel.lookup(number, at)) >> 32
+    word = _mixed(_mixed(key, JOB.read("resample")), kernel.lookup(number, at)) >> 32
     left_out = _below(word, kernel.lookup(first, at), kernel.lookup(size, at) + 1)
     return np.where(
         position >= left_out, position + kernel.lookup(cuts, at).astype(I64), position
@@ -96,12 +96,12 @@ def from_each(stream: Stream, urns: Urns, bootknife: bool = False) -> tuple[Arra
 
 def resample(dtype: DType) -> Array:
     """The traced number of the job's resample."""
-    return _JOB.read("resample", dtype)
+    return JOB.read("resample", dtype)
 
 
 def records(draws: Array, first: Array, size: Array, resamples: range) -> Array:
     """Jobs for `draws` (urn, resample or 1), urn by urn, so that its data stay in the cache."""
-    return _JOB.records(
+    return JOB.records(
         count=draws,
         first_row=np.arange(len(first))[:, None] << 32,
         resample=np.arange(resamples.start, resamples.stop),

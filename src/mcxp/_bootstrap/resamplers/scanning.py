@@ -33,8 +33,8 @@ class Scan:
             for j in range(PACKED):
                 pairs, uppers, lowers = state[3 * j : 3 * j + 3]
                 count = ((word >> 8 * j) & 255).astype(I64).astype(F64)
-                own, more = count * w, lowers + count * v
-                after += [pairs + own * (lowers + more), uppers + own, more]
+                own, more = count * w, count.op("muladd", v, lowers)
+                after += [own.op("muladd", lowers + more, pairs), uppers + own, more]
             return after
 
         sums = kernel.repeat([kernel.literal(0, F64)] * 3 * PACKED, event, _LENGTH)[0]
