@@ -78,6 +78,16 @@ def test_coverage(case, method):
     ("model", "inputs", "truth"),
     [
         (lambda z: abs(z - 3) < 1e-5, Z, 2e-5 * stats.norm.pdf(3)),
+        (
+            lambda z: (z[:, 0] > 4.8) | ((z * z).sum(axis=1) < 0.04),
+            normals(6),
+            tail(4.8) + stats.chi2(6).cdf(0.04),
+        ),
+        (
+            lambda z, k: (z > 4.8) | (k == 1),
+            Z | {"k": mcxp.Choice([0, 1, 2], p=[0.5, 2e-6, 0.5 - 2e-6])},
+            tail(4.8) + 2e-6,
+        ),
         (lambda z: z > 12, Z, tail(12)),
         (lambda z: np.exp(6 * z), Z, math.exp(18)),
         (lambda z: 1 + z[:, 0] + 1e9 * (z[:, 1] > 6), normals(2), 1 + 1e9 * tail(6)),
@@ -91,7 +101,19 @@ def test_coverage(case, method):
             tail(22 / 20**0.5) + tail(24 / 20**0.5),
         ),
     ],
-    ids=["thin", "far", "payoff", "hidden", "undefined", "scipy", "corner", "bernoulli", "lesser"],
+    ids=[
+        "thin",
+        "centre",
+        "category",
+        "far",
+        "payoff",
+        "hidden",
+        "undefined",
+        "scipy",
+        "corner",
+        "bernoulli",
+        "lesser",
+    ],
 )
 def test_events_that_are_hard_to_find(model, inputs, truth):
     result = steered(model, inputs, max_n=2 * 10**6)
@@ -305,9 +327,9 @@ def test_auto_resumes_the_map_that_it_chose(tmp_path):
 
 def test_a_process_stays_plain_beside_a_steered_input():
     walk = mcxp.Process(step=lambda x, z: {"x": x + z}, start={"x": 0.0}, draws=Z, steps=4)
-    result = steered(
-        lambda walk, load: walk["x"] + load > 25, {"walk": walk, "load": mcxp.Normal(0, 5)}
-    )
+    inputs = {"walk": walk, "load": mcxp.Normal(0, 5)}
+    with pytest.warns(mcxp.McxpWarning, match="cannot steer.*'walk'"):
+        result = steered(lambda walk, load: walk["x"] + load > 25, inputs)
     assert_near(result, tail(25 / 29**0.5))
 
 

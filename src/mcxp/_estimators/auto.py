@@ -179,7 +179,7 @@ def _covers(mapped: Mapped, found: Steered, survey: Survey) -> bool:
     from scipy.special import ndtr
 
     pilot = survey.pilot
-    if (count := min(_FIRST, pilot.budget.left)) < 2**9:
+    if (count := min(_FIRST, pilot.budget.left)) < 2**9 or pilot.orders:
         return False
     z = drawn(pilot, found.mixture, count)
     logs = survey.aims.logs(tried(pilot, np.clip(z, *found.limits[..., None]), np.inf))

@@ -21,9 +21,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fusion import Host
+from .._fusion import Host, freeze
+from .._model.model import Model
 from .._random.samplers import Independent, Sampler
 from .._random.samplers.base import NotFound
+from .._random.samplers.blocks import Block, Symbols
 from .._random.samplers.mixture import SLOTS, Mixture, Steered
 from .._random.samplers.sobol import COPIES
 from .._sizes import power_of_two
@@ -49,7 +51,7 @@ from .training.regions import Regions
 from .training.widening import NEAR, SCALES, Hits, limits, reach_at, tried
 
 _PARTICLES, _FEW_HITS, _MOST_CLIMBS, _ROUNDS = 2048, 16, 4, 3
-_SURVEY_SCALE = 3.5
+_SURVEY_SCALE, _NARROW = 3.5, (0.3, 0.1, 0.02)
 _FEW_COORDINATES = 6  # up to which Sobol's points pay at an event's sharp edge
 #: Shares of the wide normal, and of φ without and with outputs that are not rare.
 _WIDE, _PLAIN, _SHARED = 0.1, 0.05, 0.35
@@ -160,7 +162,14 @@ def steered(call: Call, survey: Survey | None) -> Sampler:
     heaviest = float(1 / mixture.shares[-2])
     copies = COPIES if pilot.size <= _FEW_COORDINATES else 1
     return Steered(
-        seed, pilot.blocks, mixture, ends, copies=copies, centre=survey.centre, heaviest=heaviest
+        seed,
+        pilot.blocks,
+        mixture,
+        ends,
+        pilot.orders,
+        copies=copies,
+        centre=survey.centre,
+        heaviest=heaviest,
     )
 
 
@@ -192,11 +201,33 @@ def _found(call: Call, survey: Survey) -> tuple[Particles | None, float]:
         every = np.full((len(masses), count), -np.inf)
         every[chosen] = group.logs
         groups.append(group._replace(logs=every))
+    if (inner := _near_the_centre(survey, masses)) is not None:
+        outer = np.where(np.isfinite(masses), masses, -np.inf)
+        total = np.logaddexp(outer, np.where(np.isfinite(inner.masses), inner.masses, -np.inf))
+        masses = np.where(np.isfinite(total), total, np.inf)
+        share = np.exp(log_density(inner.logs, masses) - log_density(inner.logs, inner.masses))
+        groups.append(inner._replace(weights=np.maximum(share, 1e-6)))
     if not groups:
         return None, scale
     z, logs = (np.concatenate([group[k] for group in groups], axis=1) for k in (0, 1))
     weights = np.concatenate([np.broadcast_to(group.weights, count) for group in groups])
     return Particles(z, logs, masses, weights), scale
+
+
+def _near_the_centre(survey: Survey, masses: Host) -> Particles | None:
+    """Particles for a small part of an event around the inputs' medians, which widening misses."""
+    pilot, count = survey.pilot, _count(survey.pilot.budget)
+    if not (unseen := survey.aims.evenness(survey.plain) < 1e-3).any():
+        return None
+    hits = Hits(pilot, survey.aims)
+    for scale in _NARROW:
+        hits.draw(scale, count // 8)
+    if not hits.sources or not hits.counts()[unseen].any():
+        return None
+    for scale in _NARROW:
+        hits.draw(scale, count)
+    particles, power = hits.particles(np.ones(len(masses), bool), 1.0, count)
+    return particles if power == 1 else None
 
 
 def _narrowed(hits: Hits, chosen: Host, scale: float, count: int) -> Particles:
@@ -304,6 +335,18 @@ def _runs_off(pilot: Pilot, aims: Aims, particles: Particles) -> bool:
         values.append(np.exp(_logs(pilot, aims, np.inf, z) - logs))
     lost = np.where(np.isfinite(logs), (values[1] - values[0]) * ndtr(-8.2) / ndtr(-abs(own)), 0)
     return bool(((lost > 1e-4).sum(axis=1) > np.isfinite(logs).sum(axis=1) / 2).any())
+
+
+def unsteered(model: Model, sampler: Steered) -> list[str]:
+    """The inputs that the model takes and that have draws which are not steered."""
+    values = model.inputs.draw(Symbols(0, "", (), model.dtype), model.point(0)).values
+    names = {
+        key if isinstance(key, str) else key[0]
+        for key, x in values.items()
+        for step in freeze([x.node])[0].steps
+        if step.op == "row" or (isinstance(step.attr, Block) and step.attr not in sampler.blocks)
+    }
+    return sorted(names.intersection(model.takes))
 
 
 def _not_found(call: Call, survey: Survey) -> NotFound | None:

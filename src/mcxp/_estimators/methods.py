@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypedDict
 
+from .. import _checks as check
 from .._random.samplers import Sampler
+from .._random.samplers.mixture import Steered
 from .._run.progress import Interrupted
 from .auto import auto
-from .importance import importance
+from .importance import importance, unsteered
 from .question import Question
 from .running import Call
 from .sobol import sobol
@@ -53,6 +55,13 @@ def sampler_for(call: Call, question: Question) -> Sampler:
         sampler = call.independent
     except KeyboardInterrupt:
         raise Interrupted from None
+    if isinstance(sampler, Steered) and (names := unsteered(call.prepared.model, sampler)):
+        warning = (
+            f"Importance sampling cannot steer all the draws of {check.show(names)}. A part of an "
+            "event that those alone bring about, and that plain samples would not meet, is missing "
+            "from the estimate and its interval. To steer them, make them an input with a shape."
+        )
+        check.warn(warning, check.McxpWarning)
     spent = stored["spent"] if stored else budget.total
     recipe = Recipe(method=sampler.method, budget=budget.most, spent=spent)
     return replace(sampler, spent=spent, recipe=recipe)

@@ -18,9 +18,9 @@ from ..._model.drawing import Drawer
 from ..._model.jobs import Task
 from ..._model.model import Model
 from ..._model.prepared import Prepared
-from ..._random.distributions import Bernoulli
+from ..._random.distributions import Bernoulli, Choice
 from ..._random.samplers.blocks import Block, blocks_of
-from ..._random.samplers.placed import Given
+from ..._random.samplers.placed import Given, Reordering
 from ..._random.stream import Stream
 from ..._run.evaluation import Evaluation
 from ..._run.run import evaluation
@@ -28,6 +28,7 @@ from ..._sizes import power_of_two
 
 #: Coordinates that are steered, and points of a sweep and values that are looked at.
 _MAX_COORDINATES, _MAX_POINTS, _MAX_VALUES = 2**11, 32, 256
+_MAX_REORDERED = 64  # values of a choice
 _PROMPT = 0.05  # seconds between looks at the clock
 
 
@@ -135,6 +136,17 @@ def _blocks(model: Model) -> tuple[Block, ...]:
     return tuple(blocks[: ends.searchsorted(_MAX_COORDINATES, "right")])
 
 
+def _orders(model: Model) -> dict[str, Reordering]:
+    """For each choice that has a rare value between others, where widening would not look."""
+    chances = {name: d.p for name, d in model.random.items() if isinstance(d, Choice)}
+    return {
+        name: Reordering.of(p)
+        for name, p in chances.items()
+        if isinstance(p, np.ndarray) and p.ndim == 1 and len(p) <= _MAX_REORDERED
+        if ((p[1:-1] > 0) & (p[1:-1] < 1e-3)).any()
+    }
+
+
 def ordinary(prepared: Prepared) -> Host:
     """Outputs (sample, point, element) for a few draws that are not from the tails."""
     return prepared.typical[: max(len(prepared.typical) // 2, 1)]
@@ -167,6 +179,7 @@ class Pilot:
         self.seed, self.normals, self.noise = seed, normals, Noise(seed)
         self.batch = power_of_two(2**18 / max(self.size, 1), 256, 2**13)
         self.step = self.batch if budget.deadline is None else 8
+        self.orders = _orders(self.prepared.model) if normals else {}
         self.sizes: list[int] = []
 
     def cells(self) -> tuple[Host, Host, Host]:
@@ -197,7 +210,9 @@ class Pilot:
     def _given(self) -> Given:
         # Rows a power of two apart would evict each other from the cache.
         table = np.full((self.size, self.batch + 8), 0.5)
-        return Given(derived_seed(self.seed, "others"), self.blocks, table, self.normals)
+        return Given(
+            derived_seed(self.seed, "others"), self.blocks, table, self.normals, self.orders
+        )
 
     @cached_property
     def _evaluation(self) -> Evaluation:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ..._fusion import F64, I64, Array, DType, Host, kernel
 from ..stream import Stream
 from .base import Sampler
 from .blocks import Block
-from .placed import Placed
+from .placed import Placed, Reordering
 from .sobol import Sobol
 
 #: Every share is a whole number of these parts, so that a lookup picks the component.
@@ -93,6 +94,7 @@ class Steered(Sampler):
     blocks: tuple[Block, ...]
     mixture: Mixture
     limits: Host
+    orders: Mapping[str, Reordering]
     method: str = field(default="importance", kw_only=True)
 
     def stream(self, dtype: DType) -> Stream:
@@ -126,4 +128,6 @@ def _stream(sampler: Steered, dtype: DType) -> Stream:
         exponent = exponent + (x * x) @ square
     clipped = np.minimum(np.maximum(z, sampler.limits[0]), sampler.limits[1])
     weight = 1 / np.exp(np.clip(exponent, -600.0, 600.0)).sum()
-    return Placed(sampler.seed, "", (), dtype, sampler.blocks, clipped, True, weight)
+    return Placed(
+        sampler.seed, "", (), dtype, sampler.blocks, clipped, True, weight, sampler.orders
+    )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,25 @@ from .blocks import Block
 
 #: The least distance of a uniform from 0 and 1, which distributions rely on.
 EDGE = 2.0**-53
+
+
+class Reordering(NamedTuple):
+    """Maps uniforms to uniforms, so that a choice's rarest values lie in the lower tail."""
+
+    starts: Host  # of the values' intervals, rarest first
+    shifts: Host  # from there to where each lies among the choice's own
+
+    @classmethod
+    def of(cls, p: Host) -> Reordering:
+        p, order = p / p.sum(), np.argsort(p, kind="stable")
+        starts = np.cumsum(p[order]) - p[order]
+        return cls(starts, (np.cumsum(p) - p)[order] - starts)
+
+    def __call__(self, u: Array) -> Array:
+        shift = self.shifts[0]
+        for start, own in zip(self.starts[1:], self.shifts[1:], strict=True):
+            shift = np.where(u > start, own, shift)
+        return u + shift
 
 
 @dataclass(frozen=True)
@@ -26,6 +47,7 @@ class Placed(Stream):
     vector: Array = field(default=None, compare=False)
     normals: bool = True
     weights: Array = field(default=None, compare=False)
+    orders: Mapping[str, Reordering] = field(default_factory=dict)
 
     def _own(self) -> Array:
         start = 0
@@ -39,6 +61,8 @@ class Placed(Stream):
         if self.normals:  # the upper tail is rounded once
             tail = (-abs(x)).op("ndtr")
             x = np.where(x < 0, tail, 1 - tail)
+        if self.name in self.orders:
+            x = self.orders[self.name](x)
         return np.clip(x, EDGE, 1 - EDGE)
 
     def precise_uniform(self) -> Array:
@@ -67,6 +91,7 @@ class Given(Sampler):
     blocks: tuple[Block, ...]
     table: Host
     normals: bool
+    orders: Mapping[str, Reordering]
     method: str = field(default="given", kw_only=True)
 
     def stream(self, dtype: DType) -> Stream:
@@ -74,4 +99,6 @@ class Given(Sampler):
         sample = kernel.job(FIRST_ROW, I64) * pack + kernel.sample(pack)
         index = kernel.elements((size,)) * pitch + np.minimum(sample, pitch - 1)
         vector = kernel.lookup(kernel.table(self.table), index)
-        return Placed(self.seed, "", (), dtype, self.blocks, vector, self.normals)
+        return Placed(
+            self.seed, "", (), dtype, self.blocks, vector, self.normals, None, self.orders
+        )
