@@ -47,7 +47,8 @@ def test_commands(command, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", PAGES[page].read_text("utf-8")):
-        assert (path := PAGES[page].parent / target).exists()
+        path = PAGES[page].parent / target
+        assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]

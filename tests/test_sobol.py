@@ -395,3 +395,12 @@ def test_weights_do_not_mislead():
     assert_near(result, first)
     assert gain(result) > 10
     assert result.sd == pytest.approx(math.sqrt(second - first**2), rel=0.03)
+
+
+def test_a_kink_in_a_tail_keeps_the_term_for_what_is_unseen():
+    inputs = {"u": mcxp.Uniform(), "z": mcxp.Normal()}
+    model = lambda u, z: u + 100 * np.maximum(z - 4.5, 0)
+    result = mcxp.simulate(model, inputs, 2**12, method="sobol", rng=1)
+    assert result.confidence_interval.high > 0.5 + 100 * (
+        stats.norm.pdf(4.5) - 4.5 * stats.norm.sf(4.5)
+    )
