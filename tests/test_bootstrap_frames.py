@@ -101,6 +101,18 @@ def test_series_come_only_to_statistics_that_need_them():
     assert two.value == pytest.approx(np.median(y[:100]) - np.median(COLUMNS["x"]))
 
 
+@pytest.mark.parametrize("frame", [PANDAS, POLARS])
+def test_several_frames(frame):
+    x, y = COLUMNS["x"], COLUMNS["y"]
+    found = run((frame[:100], frame[100:]), lambda a, b: (a["x"] * a["y"]).mean() - b["y"].mean())
+    expected = run(((x * y)[:100], y[100:]), lambda a, b: a.mean() - b.mean())
+    assert found.confidence_interval == pytest.approx(expected.confidence_interval)
+    paired = run((frame, frame["x"]), lambda a, x: (a["x"] - x + a["y"]).median(), paired=True)
+    assert (paired.value, paired.n_rows) == (pytest.approx(np.median(y)), 240)
+    matrices = run((frame[["x", "y"]], x), lambda a, x: (a[:, 0] - x + a[:, 1]).std(), paired=True)
+    assert matrices.value == pytest.approx(y.std())
+
+
 def test_a_lone_column_of_text():
     share = (COLUMNS["arm"] == "A").mean()
     assert run(PANDAS.arm, lambda s: (s == "A").mean()).value == pytest.approx(share)

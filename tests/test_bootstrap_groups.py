@@ -138,6 +138,17 @@ def test_each_group_counts_its_own_gaps():
     assert "1,795 rows (5 dropped)" in repr(found)
 
 
+def test_ctrl_c_keeps_the_groups_that_are_done():
+    def statistic(x):
+        if np.asarray(x).min() >= 200:
+            raise KeyboardInterrupt
+        return x.mean()
+
+    with pytest.raises(mcxp.Interrupted) as stop:
+        run(statistic, np.arange(400.0), by=np.arange(400) // 200, n_resamples=20)
+    assert {k: x.value for k, x in stop.value.result.items()} == {0: 99.5}
+
+
 def test_groups_that_are_too_small_are_named_and_left_out():
     extra = pd.DataFrame({"country": [*"FFFG"], "arm": [*"BBCA"], "spend": [1, 2, 3, 4]})
     with pytest.warns(mcxp.DegenerateDataWarning, match="arm 'A' of group 'F' has 0 values"):

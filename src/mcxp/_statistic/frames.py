@@ -80,6 +80,20 @@ class Form(NamedTuple):
         return [nw.from_dict(named, backend=first.library).to_native()]
 
 
+class Forms(NamedTuple):
+    """One for each of several arguments, whose columns come end to end."""
+
+    forms: Sequence[Form]
+
+    def split(self, columns: Sequence[Any]) -> list[list[Any]]:
+        each = iter(columns)
+        return [[next(each) for _ in form.kinds] for form in self.forms]
+
+    def arguments(self, arrays: Sequence[Any]) -> list[Any]:
+        pairs = zip(self.forms, self.split(arrays), strict=True)
+        return [form.arguments(own)[0] for form, own in pairs]
+
+
 def plain(result: Any) -> Any:
     """A frame library's result as numbers, or as a dict of them if it names its values."""
     library, kind = type(result).__module__.partition(".")[0], type(result).__name__

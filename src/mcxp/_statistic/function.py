@@ -16,7 +16,7 @@ from .._fusion import Array
 from .._messages import arg, say, show
 from .._stats.outputs import Output
 from .contrast import ArmMissing, Contrast
-from .frames import Form, plain
+from .frames import Form, Forms, plain
 
 
 class Signature(NamedTuple):
@@ -93,7 +93,7 @@ class Statistic:
     caller: Caller | None = None
     contrast: Contrast | None = None
     takes_axis: bool = False  # though it gets no batches
-    form: Form | None = None
+    form: Form | Forms | None = None
 
     def on(
         self, backend: Backend, probe: Sequence[Array] | None = None, jit: bool = False

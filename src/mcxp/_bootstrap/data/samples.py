@@ -157,11 +157,9 @@ def read_tables(found: Source, scheme: Scheme, omit: bool) -> list[Table]:
     for column in columns:
         if column.is_text and (found.as_matrix or (found.numeric and len(columns) == 1)):
             raise text_error(column.name, column.values)
-    groups = (
-        [columns]
-        if _is_paired(columns, paired, found.frame is not None)
-        else [[c] for c in columns]
-    )
+    groups = found.split(columns)
+    if _is_paired([group[0] for group in groups], paired, found.frame is not None):
+        groups = [columns]
     lengths = [len(group[0].values) for group in groups]
     labels = [labels_for(*pair, lengths, found.frame) for pair in scheme.labels.items()]
     tables = []

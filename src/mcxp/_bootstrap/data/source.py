@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._messages import show
 from ..._statistic import Signature, Statistic
-from ..._statistic.frames import Form, taken_apart
+from ..._statistic.frames import Form, Forms, taken_apart
 from ..._statistic.function import is_numpys
 from . import expecting
 from .columns import is_sequence, refuse_sparse
@@ -28,8 +30,12 @@ class Source(NamedTuple):
     titles: list[str]
     names: list[str] | None
     frame: Mapping[Any, Any] | None
-    form: Form | None = None  # if it takes series or a frame
+    form: Form | Forms | None = None  # if it takes series or a frame
     numeric: bool = False  # whether it is known to need numbers
+
+    def split(self, columns: list[Any]) -> list[list[Any]]:
+        """What stands for the arrays, by the frames that they came from, or else one by one."""
+        return self.form.split(columns) if isinstance(self.form, Forms) else [[x] for x in columns]
 
     @property
     def as_matrix(self) -> bool:
@@ -46,7 +52,9 @@ def source(data: Any, function: Any, batched: bool, labels: Iterable[Any]) -> So
         arrays = list(data) if several else [data]
         titles = [f"data[{k}]" for k in range(len(arrays))] if len(arrays) > 1 else ["data"]
         found = Source(arrays, titles, None, None, None, on_arrays)
-        return found if on_arrays else _with_series(found, function)
+        return (
+            found if on_arrays else _with_frames(found, function) or _with_series(found, function)
+        )
 
     labelling = [name for value in labels for name in names_in(value, frame) if name in frame]
     conversions = frame.conversions() if isinstance(frame, Frame) and not on_arrays else []
@@ -89,6 +97,33 @@ def _with_series(found: Source, function: Any) -> Source:
     if any(map(is_foreign, found.arrays)) and expecting.wants_series(statistic, found.arrays):
         return _with_form(found, None)
     return found
+
+
+def _with_frames(found: Source, function: Any) -> Source | None:
+    """For a tuple that holds frames, unless the statistic takes them as arrays."""
+    frames = [frame_of(x) if is_foreign(x) else None for x in found.arrays]
+    if not any(frames) or expecting.works(Statistic(function, None, False), found.arrays, False):
+        return None
+    arrays, titles, forms = [], [], []
+    for k, (given, title, frame) in enumerate(zip(found.arrays, found.titles, frames, strict=True)):
+        part = Source([given], [title], None, None)
+        if frame:
+            one = Statistic(partial(_in_place, function, found.arrays, k), None, False)
+            names = expecting.columns_asked_for(one, frame, list(frame)) or list(frame)
+            if isinstance(frame, Frame):
+                frame.load(names)
+            part = Source([frame[x] for x in names], [f"{title}[{x!r}]" for x in names], None, None)
+        part = _with_form(part, names if frame else None)
+        assert isinstance(part.form, Form)
+        arrays += part.arrays
+        titles += part.titles
+        forms.append(part.form)
+    return Source(arrays, titles, None, None, Forms(forms))
+
+
+def _in_place(function: Any, arguments: list[Any], k: int, frame: Any) -> Any:
+    """Call with `frame` for argument k, and copies of the others, which it may change."""
+    return function(*(frame if j == k else deepcopy(x) for j, x in enumerate(arguments)))
 
 
 def _despite_name(
@@ -145,9 +180,10 @@ def explained(found: Source) -> Iterator[None]:
 
 
 def check_arguments(found: Source, signature: Signature) -> None:
-    if found.frame is None and len(found.arrays) > max(signature.arrays, 1):
+    count = len(found.split(found.arrays))
+    if found.frame is None and count > max(signature.arrays, 1):
         raise TypeError(
-            f"data has {len(found.arrays)} samples, but the statistic takes {signature.arrays}; "
+            f"data has {count} samples, but the statistic takes {signature.arrays}; "
             "give one with a parameter for each, such as lambda a, b: a.mean() - b.mean(), or "
             "for one table pass np.array(rows)"
         )
