@@ -113,6 +113,17 @@ def test_several_frames(frame):
     assert matrices.value == pytest.approx(y.std())
 
 
+def test_a_statistic_of_the_index_is_refused():
+    frame = PANDAS.set_index("arm")
+    for data, statistic in [
+        (frame.x, lambda s: s.groupby(level=0).mean().max()),
+        (frame, lambda d: d.x.loc["A"].mean()),
+        (frame, lambda x: x[x.index == "A"].sum()),
+    ]:
+        with pytest.raises(ValueError, match="reset_index"):
+            run(data, statistic)
+
+
 def test_a_lone_column_of_text():
     share = (COLUMNS["arm"] == "A").mean()
     assert run(PANDAS.arm, lambda s: (s == "A").mean()).value == pytest.approx(share)

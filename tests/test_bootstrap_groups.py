@@ -201,6 +201,15 @@ def test_pvalues_agree_with_the_intervals(alternative):
         result.pvalue("x")
 
 
+def test_few_observations_cannot_show_a_tiny_pvalue():
+    """The least are those of the sign test and of the rank-sum test."""
+    assert run(np.mean, [0.1, 0.2, 3, 0.4, 2.5, 1, 2]).pvalue() == 2 / 2**7
+    apart = run(np.mean, [1, 2, 4, 5, 21, 22, 24, 25], compare=np.arange(8) // 4)[1]
+    assert apart.pvalue() == pytest.approx(2 / 70)
+    with pytest.warns(mcxp.DegenerateDataWarning, match="so few observations"):
+        assert run(np.mean, [0.1, 0.2, 3, 0.4, 2.5]).pvalue() == pytest.approx(0.05, rel=1e-5)
+
+
 def test_pvalues_of_ties_agree_too():
     result = run(np.median, np.random.default_rng(0).poisson(2, 40))
     low, high = result.confidence_interval

@@ -386,10 +386,19 @@ def test_euros_with_three_digits_after_a_point_are_ambiguous(cli):
     assert cli(content, "--decimal comma")[0]["value"] == pytest.approx(3047 / 3)
 
 
-def test_german_subtotals(cli):
-    content = "id,x\nA,1\nA,5\nA Ergebnis,6\nB,3\nB,11\nB Ergebnis,14\nGesamtergebnis,20\n"
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "A,1 A,5 A_Ergebnis,6 B,3 B,11 B_Ergebnis,14 Gesamtergebnis,20",
+        "A,6 p,1 q,5 B,14 p,3 q,11 C,5 p,5 Grand_Total,25",
+        "p,1 q,5 A,6 p,3 q,11 B,14",
+        "A,1 B,3 A,5 B,11 A,5 Total_A,11 Total_B,14",
+    ],
+)
+def test_subtotals(cli, rows):
+    content = "id,x\n" + rows.replace(" ", "0\n").replace("_", " ") + "0"
     assert cli(content)[0] is None
-    assert cli(content, "--summary-rows drop")[0]["value"] == 5
+    assert cli(content, "--summary-rows drop")[0]["value"] == 50
 
 
 def test_repeated_labels_are_combined(cli):

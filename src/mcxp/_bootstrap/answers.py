@@ -76,5 +76,6 @@ def _sizes(question: Question, arm: int) -> dict[str, Any]:
     return {
         "n_rows": sum(s.design.rows for s in pair),
         "n_clusters": sum(s.design.units for s in pair if s.design.clustered) or None,
+        "_units": tuple(s.design.units for s in pair),
         "omitted_rows": sum(s.omitted for s in pair),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +48,12 @@ def ends(
     return ConfidenceInterval(frozen(low.reshape(shape)), frozen(high.reshape(shape))), used
 
 
+def _one_sided_chance(units: Sequence[int]) -> float:
+    """That a sample lies wholly above its centre, or the smallest of several above the next."""
+    first, *others = sorted(min(count, 64) for count in units)
+    return 1 / math.comb(first + others[0], first) if others else 0.5**first
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BootstrapResult(Result):
     """A statistic with its bootstrap interval. ``value`` is the statistic of the data.
@@ -82,6 +89,7 @@ class BootstrapResult(Result):
     omitted_rows: int
     omitted_resamples: int
     _replicates: Replicates = detail()
+    _units: tuple[int, ...] = detail(())  # of each sample
 
     @property
     def bootstrap_distribution(self) -> Array:
@@ -117,7 +125,8 @@ class BootstrapResult(Result):
         """The p-value for the hypothesis that the true value is `null`.
 
         It is below α just when the interval of level 1 − α leaves `null` out. Resamples cannot
-        show one below 1 / (``n_resamples`` + 1), so that is the least.
+        show one below 1 / (``n_resamples`` + 1), nor below the chance that so few units all lie to
+        one side, so the larger of those is the least.
 
         Examples
         --------
@@ -134,12 +143,21 @@ class BootstrapResult(Result):
             nulls = np.array([np.nan])
         if np.isnan(nulls).any():
             raise ValueError(say(arg("null", null), " must be a number, or one for each value"))
-        # With very few resamples, the least must still agree with the result's own interval.
-        least = min(1 / (self.n_resamples + 1), (1 - self.confidence_level) * (1 - 1e-6))
+        by_chance = 0.0 if method == "normal" else _one_sided_chance(self._units)
+        by_chance *= 2 if alternative == "two-sided" else 1
+        # However little the resamples can show, the least must agree with the result's interval.
+        most = (1 - self.confidence_level) * (1 - 1e-6)
+        least = min(max(1 / (self.n_resamples + 1), by_chance), most)
         found = [
             pvalue(self._replicates.select(slice(k, k + 1)), method, x, alternative, least)
             for k, x in enumerate(nulls.tolist())
         ]
+        if by_chance > most and least in found:
+            check.warn(
+                f"with so few observations, all resamples miss a true value {by_chance:.0%} of "
+                "the time, so neither the p-value nor the interval rules it out; get more data",
+                check.DegenerateDataWarning,
+            )
         return frozen(np.reshape(found, shape))
 
     def _chosen(self, method: str | None, alternative: str | None) -> tuple[str, str]:
@@ -209,6 +227,7 @@ def report(
                 omitted_rows=sum(s.omitted for s in samples),
                 omitted_resamples=resampling.omitted,
                 _replicates=own,
+                _units=tuple(s.design.units for s in samples),
             )
         )
     return by_name([output.name for output in outputs], results)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -137,8 +138,7 @@ def columns_asked_for(
         heeds_rest = not isinstance(trial([*used, *rest], few), Exception)
     else:
         again = trial(used, few, rest) if rest else found
-        same = not isinstance(again, Exception) and again.shape == found.shape
-        heeds_rest = not (same and np.allclose(again, found, 1e-12, 0, equal_nan=True))
+        heeds_rest = not _same(found, again)
     return [name for name in frame if name in used or (heeds_rest and name in rest)]
 
 
@@ -148,3 +148,29 @@ def error_on_frame(
     trial = _Trials(statistic, frame)
     found = trial(names, False) if isinstance(trial(names, True), Exception) else None
     return found if isinstance(found, Exception) else None
+
+
+def check_index(statistic: Statistic, arguments: Sequence[Any]) -> None:
+    """Refuse a statistic whose value depends on pandas' index, which resamples do not keep."""
+
+    def value(reset: bool) -> Any:
+        own = [x.reset_index(drop=True) if reset and _is_indexed(x) else x for x in arguments]
+        return _attempt(lambda: statistic.evaluate(deepcopy(own))[1])
+
+    if not any(map(_is_indexed, arguments)) or isinstance(kept := value(False), Exception):
+        return
+    if not _same(kept, value(True)) and _same(kept, value(False)):
+        raise ValueError(
+            "the statistic depends on the data's index, which resamples do not keep; pass "
+            "data.reset_index(), and use the index's values as a column"
+        )
+
+
+def _is_indexed(x: Any) -> bool:
+    return hasattr(x, "reset_index") and not x.index.equals(x.reset_index(drop=True).index)
+
+
+def _same(values: Array, other: Any) -> bool:
+    if isinstance(other, Exception) or other.shape != values.shape:
+        return False
+    return np.allclose(other, values, 1e-12, 0, equal_nan=True)

@@ -82,7 +82,10 @@ def _from_frame(
     found = Source([frame[x] for x in chosen], [f"column {x!r}" for x in chosen], taken, frame)
     if whole and not isinstance(frame, Frame):
         return found._replace(form=Form([None] * len(whole), whole))
-    if whole:
+    if whole and isinstance(frame, Frame):
+        loaded = frame.load(whole)
+        table = loaded[:, [loaded.columns.index(name) for name in whole]].to_native()
+        expecting.check_index(Statistic(function, None, False), [table])
         return _with_form(found, whole)
     return _with_series(found, function) if taken and not on_arrays else found
 
@@ -95,6 +98,7 @@ def _with_form(found: Source, names: list[Any] | None) -> Source:
 def _with_series(found: Source, function: Any) -> Source:
     statistic = Statistic(function, found.names, False)
     if any(map(is_foreign, found.arrays)) and expecting.wants_series(statistic, found.arrays):
+        expecting.check_index(statistic, found.arrays)
         return _with_form(found, None)
     return found
 
@@ -104,6 +108,7 @@ def _with_frames(found: Source, function: Any) -> Source | None:
     frames = [frame_of(x) if is_foreign(x) else None for x in found.arrays]
     if not any(frames) or expecting.works(Statistic(function, None, False), found.arrays, False):
         return None
+    expecting.check_index(Statistic(function, None, False), found.arrays)
     arrays, titles, forms = [], [], []
     for k, (given, title, frame) in enumerate(zip(found.arrays, found.titles, frames, strict=True)):
         part = Source([given], [title], None, None)

@@ -15,6 +15,7 @@ _TITLE = re.compile(
 )
 _TOTAL, _MEAN, _MINOR, _BLANK = 1, 2, 3, 4  # the groups of _TITLE
 _TRIED = 40  # rows of each kind
+_PIVOT_ROWS = 2**14
 
 
 def _is_sum(value: float, others: Array) -> bool:
@@ -35,6 +36,10 @@ def _sums_up(value: float, x: Array, kind: int) -> bool:
 
 def _agree(values: Array, places: Array, data: Array, kind: int, plain: bool) -> bool:
     """Whether most `places` sum up the `data` just above them, or just below, or all of it."""
+    total, whole = np.nansum(values[places]), np.nansum(values[data])
+    parts = kind == _TOTAL and whole and 1 < len(places) < len(data) / 2  # perhaps with their sum
+    if parts and any(math.isclose(total, k * whole, rel_tol=1e-6) for k in (1, 2)):
+        return True
     runs = np.split(data, np.flatnonzero(np.diff(data) > 1)[: 4 * _TRIED] + 1)
     hits, inside = [], []
     for place in places[:_TRIED]:
@@ -72,6 +77,22 @@ def _titled(texts: Array, columns: list[Array]) -> Array:
     return found
 
 
+def _heads(x: Array) -> list[int]:
+    """Places that cut all of `x` into blocks and add up the rest of theirs, as in a pivot table."""
+    if abs(x).max(initial=0) < 100 and not (x % 1).any():  # small counts add up by chance
+        return []
+    heads, sums = [0], np.cumsum(x)
+    while (k := heads[-1]) < len(sums):
+        ends = np.flatnonzero(abs(sums[k + 1 :] - sums[k] - x[k]) < 1e-7 * abs(x[k]))
+        if not ends.size:
+            return []
+        heads.append(k + 2 + int(ends[0]))
+        while heads[-1] < len(x) and not x[heads[-1]]:
+            heads[-1] += 1
+    long = (np.diff(heads) > 2).sum()
+    return heads[:-1] if long > 1 and len(np.unique(x)) > 4 else []
+
+
 def find(table: Table, numbers: dict[int, Array]) -> Array:
     """Which rows are summaries, going by their titles, their places and their `numbers`."""
     found = np.zeros(len(table.rows), bool)
@@ -86,4 +107,7 @@ def find(table: Table, numbers: dict[int, Array]) -> Array:
             found[np.flatnonzero(rest)[-1]] = True
         elif math.isclose(2 * x[top], x.sum()) and np.count_nonzero(x) > (8 if top else 3):
             found[np.flatnonzero(rest)[top]] = True
+        for step in (1, -1) if len(x) <= _PIVOT_ROWS else ():
+            rows = np.flatnonzero(rest & ~found)[::step]
+            found[rows[_heads(values[rows])]] = True
     return found
