@@ -19,7 +19,7 @@ from .._run.placement import Placement
 from .._sizes import power_of_two
 from .._stats.intervals import FIRST_CHECK, Summary
 from .._stats.stopping import Tolerance
-from .importance import Survey, drawn, steered, surveyed
+from .importance import steered
 from .question import Question, answer
 from .running import Call
 from .sobol import sobol
@@ -27,6 +27,8 @@ from .training import grid
 from .training.fitting import log_ratio
 from .training.particles import log_total
 from .training.pilot import Budget, OutOfTime, Pilot, derived_seed
+from .training.refining import drawn
+from .training.survey import Survey, surveyed
 from .training.widening import tried
 from .vegas import vegas
 
