@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._fusion import Host
-from .._sizes import power_of_two as power_of_two
 from .._stats.intervals import FIRST_CHECK
 
 MAX_N = 2**53
