@@ -70,12 +70,21 @@ def bootstrap(n, **options):
     return mcxp.bootstrap(data(n), n_resamples=9999 if n >= 10**5 else 199, **options)
 
 
+def resampled(statistic, **fixed):
+    return lambda n, **options: mcxp.bootstrap(
+        np.exp(data(n)), statistic, n_resamples=999 if n >= 10**5 else 39, **fixed, **options
+    )
+
+
 WORKS = {
     "pi": Work(mcxp.pi, (10**6, 10**8)),
     "call": Work(model(lambda z: call(z), Z), (10**6, 10**8)),
     "path": Work(model(lambda z: asian(z), {"z": mcxp.Normal(shape=STEPS)})),
     "sweep": Work(model(lambda z, k: call(z, k), Z, sweep={"k": STRIKES}), (10**6, 10**7)),
     "bootstrap": Work(bootstrap, checked_at=20_011),
+    "ranks": Work(resampled(mcxp.statistics.gini, method="basic"), (10**5,), checked_at=4201),
+    "studentized": Work(resampled(np.mean, method="studentized"), checked_at=4201),
+    "stationary": Work(resampled(np.mean, block_length=100, blocks="stationary"), checked_at=4201),
     "wide input": Work(
         model(lambda z: (z * z[:, ::-1]).mean(axis=1), {"z": mcxp.Normal(shape=4000)}),
         (10**5,),

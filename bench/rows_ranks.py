@@ -174,10 +174,21 @@ def _():
     return race((true, said), f1, peers, {"Loop of f1_score": 0.001}, paired=True)
 
 
-@row(GROUP, "Least squares, 10 columns, n = 10⁵", 30)
-def _():
+def regression_race(ours):
     g, n = np.random.default_rng(0), 10**5
     x = g.normal(size=(n, 10))
-    y, fit = x.sum(axis=1) + g.normal(size=n), lambda x, y: np.linalg.lstsq(x, y)[0]
-    peers = {"Loop of lstsq": loop(n, lambda rows: fit(x[rows], y[rows]))}
-    return race((x, y), fit, peers, {"Loop of lstsq": 0.003}, paired=True)
+    y = x.sum(axis=1) + g.normal(size=n)
+    peers = {"Loop of lstsq": loop(n, lambda rows: by_lstsq(x[rows], y[rows]))}
+    return race((x, y), ours, peers, {"Loop of lstsq": 0.003}, paired=True)
+
+
+def by_lstsq(x, y):
+    return np.linalg.lstsq(x, y)[0]
+
+
+def by_solve(x, y):
+    return np.linalg.solve(x.T @ x, x.T @ y)
+
+
+row(GROUP, "Least squares, 10 columns, n = 10⁵", 30)(partial(regression_race, by_lstsq))
+row(GROUP, "Least squares by solve, 10 columns, n = 10⁵", 30)(partial(regression_race, by_solve))

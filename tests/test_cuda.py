@@ -227,6 +227,8 @@ def normals(*shape):
 BOOTSTRAPS = {
     "single": (normals(1001), {}),
     "blocks": (normals(20_011), {}),
+    "many blocks": (normals(2**19 + 11), {"n_resamples": 5}),
+    "counts in bins": (normals(301), {"statistic": np.median, "strata": np.arange(301) // 7}),
     "four columns": (normals(20_011, 4), {}),
     "wide": (normals(3001, 37), {}),
     "tiny strata": (normals(301), {"strata": np.arange(301) // 7}),
@@ -245,7 +247,7 @@ def test_bootstraps(device, name):
     assert_like_numpy(
         lambda backend: mcxp.bootstrap(data, backend=backend, **options),
         device,
-        fused="statistic" not in options,
+        fused="index stores" not in name,
     )
 
 

@@ -163,7 +163,8 @@ class NumpyBackend(Backend):
             )
         plain, program = program, rolled(program)
         rows = -(-program.span // program.pack)
-        most_lanes = 8 if rows <= _SHORT_JOB else 0
+        # Brief loops carry more state than wider vectors would leave in registers.
+        most_lanes = 8 if rows <= _SHORT_JOB or program.brief else 0
         if program.stores and program.width > _WIDE_STORE and rows < 8:
             most_lanes = 1 << (rows - 1).bit_length()
         key = (program.code, program.pack, program.points, host.register_bytes, most_lanes)

@@ -7,9 +7,22 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._fusion import BOOL, F64, Array, Node, Step, Traced, Untraceable, freeze, thaw, tnp
+from .._fusion import (
+    BOOL,
+    F64,
+    Array,
+    Host,
+    Node,
+    Step,
+    Traced,
+    Untraceable,
+    evaluator,
+    freeze,
+    thaw,
+    tnp,
+)
 from .._fusion.graph import cast
-from .._fusion.storage import concat, gather, vector
+from .._fusion.storage import concat, gather, same_expression, vector
 from .counted import Rank
 from .formula import Leaf, inputs_of
 from .separation import separate
@@ -40,6 +53,19 @@ def _number(x: float, dtype: Any = F64) -> Node:
 
 def _joined(nodes: Sequence[Node]) -> Node:
     return concat([cast(node, F64) for node in nodes])
+
+
+def _symmetric(node: Node) -> tuple[Host, Host] | None:
+    """For products of a row's elements, as in X.T @ X: the distinct ones, and each one's place."""
+    if node.op != "multiply" or any(x.op != "gather" or x.size != node.size for x in node.args):
+        return None
+    (a, i), (b, j) = (x.args for x in node.args)
+    code, values = freeze([i, j])
+    if not same_expression(a, b) or any(step.op == "input" for step in code.steps):
+        return None
+    pairs = np.sort(np.concatenate(evaluator(code, values)({})), axis=0)
+    _, distinct, place = np.unique(pairs[0] * a.size + pairs[1], True, True)
+    return distinct, place
 
 
 class StoredRows(Rows):
@@ -89,20 +115,23 @@ class StoredRows(Rows):
         return self._add(self._of_rows(_joined([self._kept(x) for x in aligned]), rank))
 
     def reduce(self, name: str, x: Array, **options: Any) -> Array:
+        if name == "sum" and (found := _symmetric(x.node)):
+            sums = super().reduce(name, x.like(gather(x.node, found[0]), found[0].shape, 0))
+            return Traced(gather(sums.node, found[1]), x.dims)
         if name not in ("quantile", "min", "max"):
             return super().reduce(name, x, **options)
         if x.node.size > _MOST_QUANTILES:
             raise Untraceable(f"it takes a {name} of more than {_MOST_QUANTILES} columns")
-        q, kept, found = options.get("q", float(name == "max")), self._kept(x), []
+        q, kept, leaves = options.get("q", float(name == "max")), self._kept(x), []
         for key in (gather(kept, np.array([k])) for k in range(kept.size)):
             if x.mask is None:
                 leaf = self.leaf(key, q)
             else:
                 leaf = self._add(self._of_rows(_joined([key, x.mask]), Rank(Quantile, (q,))))
             self.quantiles[leaf.node.attr[1]] = q, key, x.mask or _number(1)
-            found.append(leaf.node)
+            leaves.append(leaf.node)
         return Traced(
-            cast(concat(found), x.dtype if x.dtype.kind in "fb" else np.dtype(np.int64)), x.dims
+            cast(concat(leaves), x.dtype if x.dtype.kind in "fb" else np.dtype(np.int64)), x.dims
         )
 
     def _sum(self, node: Node) -> Array:

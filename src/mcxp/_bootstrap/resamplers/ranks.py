@@ -56,7 +56,14 @@ class Ranks:
             for leaf, x in zip(leaves, rows, strict=True)
         ]
         wanted = [x if design.unit is None else design.unit[x] for x in needs.rows]
-        self.counting = counting = Counting(design, np.concatenate(wanted), entropy)
+        events = {
+            k: (rows if design.unit is None else design.unit[rows], upper, lower)
+            for k, reader in enumerate(self.readers)
+            if isinstance(reader, Pairs)
+            for rows, upper, lower in [reader.events()]
+        }
+        in_turn = [units for units, _, _ in events.values()] + wanted
+        self.counting = counting = Counting(design, np.concatenate(in_turn), entropy)
         self.requests = [Columns(counting.column[units]) for units in wanted]
         self.counted = np.flatnonzero(counting.column >= 0)
 
@@ -70,7 +77,12 @@ class Ranks:
         self.by_column = np.zeros((len(self.table), counting.width))
         self.by_column[:, counting.column[self.counted]] = self.table[:, self.counted]
         self.gathering = self._gathering()
-        self.events = self._events()
+        # Where counts come packed, a `Scan` of these stands in for the reader.
+        self.events = {
+            k: (counting.column[units], upper, lower)
+            for k, (units, upper, lower) in events.items()
+            if len(units) and counting.urns[:, :2].any()
+        }
 
         self.read = read = max(counting.width, sum(map(len, wanted)), 1)
         self.urns = design.urns
@@ -92,17 +104,6 @@ class Ranks:
         table = kernel.zero_rows(1 + len(others), len(self.table))
         table[1:, : len(self.table)] = self.table[:, others].T
         return Gathering(table, urns._replace(first=urns.first + 1), self.entropy, False)
-
-    def _events(self) -> dict[int, tuple[Host, Host, Host]]:
-        """For each reader that a kernel stands in for where counts come packed, its `Scan`'s."""
-        found, unit = {}, self.design.unit
-        for k, reader in enumerate(self.readers):
-            if isinstance(reader, Pairs) and self.counting.urns[:, :2].any():
-                rows, upper, lower = reader.events()
-                if len(rows):
-                    columns = self.counting.column[rows if unit is None else unit[rows]]
-                    found[k] = columns, upper, lower
-        return found
 
     def _read(
         self, readers: list[Reader], counts: Host, sums: Host, units: Host | int

@@ -18,18 +18,25 @@ class Scan:
 
     def __init__(self, backend: Backend, columns: Host, upper: Host, lower: Host) -> None:
         self.backend, self.segments = backend, -(-len(columns) // _LENGTH)
-        shape, words = (self.segments, _LENGTH), kernel.table(None, U64)
-        # Neighbouring samples read neighbouring entries.
-        tables = [
-            kernel.table(np.pad(x, (0, -len(x) % _LENGTH)).reshape(shape).T)
-            for x in (columns, upper, lower)
-        ]
-        segments = kernel.parameter("segments", self.segments, I64)
+        words, segments = kernel.table(None, U64), kernel.parameter("segments", self.segments, I64)
         segment = np.minimum(kernel.row(I64), segments - 1)
 
+        def entry(values: Host, k: Traced) -> Traced:
+            if (values == values[0]).all():
+                return kernel.parameter("weight", values[0], values.dtype)
+            # Neighbouring samples read neighbouring entries.
+            padded = np.pad(values, (0, -len(values) % _LENGTH)).reshape(-1, _LENGTH)
+            return kernel.lookup(kernel.table(padded.T), k * segments + segment)
+
         def event(k: Traced, *state: Traced) -> list[Traced]:
-            column, w, v = (kernel.lookup(x, k * segments + segment) for x in tables)
+            # Lookups take most of the time, so whatever follows from a rule is computed.
+            number, last = segment * _LENGTH + k, len(columns) - 1
+            in_order = np.array_equal(columns, np.arange(len(columns)))
+            column = np.minimum(number, last) if in_order else entry(columns, k)
+            w = entry(upper, k)
+            v = 1 - w if np.array_equal(lower, 1 - upper) else entry(lower, k)
             word, after = kernel.lookup(words, _JOB.read("place", I64) + column), []
+            word = np.where(number <= last, word, 0)
             for j in range(PACKED):
                 pairs, uppers, lowers = state[3 * j : 3 * j + 3]
                 count = ((word >> 8 * j) & 255).astype(I64).astype(F64)

@@ -112,7 +112,9 @@ class Sums:
         units, ends = self._disjoint(), np.cumsum(self.design.disjoint().strata)
         extremes = np.array([units.min(axis=0), units.max(axis=0)])
         dominated = (abs(self.totals - extremes) < 1e-3 * abs(extremes)).any()
-        starts = range(0, len(units), step := max(_CHUNK // units.shape[1], 1))
+        # Many sums make a long formula, whose steps need more cases to be worth their calls.
+        step = max(_CHUNK // units.shape[1], min(8 * _CHUNK // units.shape[1], 4096), 1)
+        starts = range(0, len(units), step)
         outside = without_each(np.add.reduceat(units, starts)) if dominated else None
         for k, start in enumerate(starts):
             part = units[start : start + step]
