@@ -95,7 +95,7 @@ class Gathering:
             unsplit[h] = split is None
             if split and len(split.starts) >= _MANY_SLABS:
                 mean = self.slab * min(draws / size, 1)
-                self.deep[h] = Slabs(first, size // self.slab, self.slab, size % self.slab, mean)
+                self.deep[int(h)] = Slabs(first, size // self.slab, self.slab, size % self.slab, mean)
             elif split:
                 self.splits.append(split)
                 self.split_urns.append(h)
@@ -106,14 +106,14 @@ class Gathering:
         self.tiny, self.direct = urns.where(tiny), np.flatnonzero(unsplit & ~tiny)
         rests = [(*split.rest, self.slab) for split in self.splits if split.rest]
         rests += [
-            (x.first + x.count * x.size - (not x.rest), x.rest or 1, x.size)
+            (x.first + x.number * x.size - (not x.rest), x.rest or 1, x.size)
             for x in self.deep.values()
         ]
         self.single = Urns(
             *np.hstack([urns.where(self.direct), np.array(rests, int).reshape(-1, 3).T])
         )
 
-        self.deep_slabs = sum(urn.count for urn in self.deep.values())
+        self.deep_slabs = sum(urn.number for urn in self.deep.values())
         slabs = len(self.starts) + self.deep_slabs
         drawn = slabs * self.slab + int(self.single.draws.sum() + self.tiny.draws.sum())
         categories = sum(len(split.weights) for split in self.splits) + self.deep_slabs

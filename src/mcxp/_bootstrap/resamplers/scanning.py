@@ -39,7 +39,7 @@ class Scan:
             word = np.where(number <= last, word, 0)
             for j in range(PACKED):
                 pairs, uppers, lowers = state[3 * j : 3 * j + 3]
-                count = ((word >> 8 * j) & 255).astype(I64).astype(F64)
+                count: Array = ((word >> 8 * j) & 255).astype(I64).astype(F64)
                 own, more = count * w, count.op("muladd", v, lowers)
                 after += [own.op("muladd", lowers + more, pairs), uppers + own, more]
             return after

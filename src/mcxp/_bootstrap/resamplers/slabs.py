@@ -26,10 +26,10 @@ _SLAB = kernel.JobLayout(*indices.JOB.names, "column", "pitch")
 
 
 class Slabs(NamedTuple):
-    """An urn that has ``count`` slabs from position ``first`` on, and then a ``rest``."""
+    """An urn that has a ``number`` of slabs from position ``first`` on, and then a ``rest``."""
 
     first: int
-    count: int
+    number: int
     size: int
     rest: int
     mean: float  # draws from a slab, or more
@@ -41,7 +41,7 @@ class Slabs(NamedTuple):
 
     def levels(self) -> Iterator[tuple[Host, Host]]:
         """The size of each node's left part, and of all of it. The first parts off the rest."""
-        covered, sizes = np.array([self.count * self.size]), np.array([self.count])
+        covered, sizes = np.array([self.number * self.size]), np.array([self.number])
         yield covered, covered + self.rest
         while sizes.max() > 1:
             yield (left := sizes - sizes // 2), sizes
@@ -75,14 +75,14 @@ class SlabSums:
 
         position, span = indices.from_power_of_two(stream)[0], urn.size
         if backend.distant:
-            position, span = self._in_turn(position), urn.count * urn.rows * _PACK
+            position, span = self._in_turn(position), urn.number * urn.rows * _PACK
         total = kernel.total_rows(table, position, fed=True)
         self.add = backend.load(Program.of([total], span, _PACK))
 
     def _in_turn(self, position: Array) -> Array:
         """The positions of a job that runs through every slab's room. Row 0 fills what is spare."""
         urn, row = self.urn, kernel.row(I64)
-        rows, last = (kernel.parameter("slabs", x, I64) for x in (urn.rows, urn.count - 1))
+        rows, last = (kernel.parameter("slabs", x, I64) for x in (urn.rows, urn.number - 1))
         slab = np.minimum((row * kernel.parameter("slabs", 2**36 // urn.rows + 1, I64)) >> 36, last)
         slab = slab - (slab * rows > row)
         leaf = kernel.lookup(kernel.table(self.leaves), slab)
@@ -113,11 +113,11 @@ class SlabSums:
             flat = self.backend.xp.reshape(counts, (-1,))
         if self.backend.distant:
             jobs = _SLAB.records(
-                count=urn.count * urn.rows * _PACK, first_row=0, resample=numbers, first=urn.first,
+                count=urn.number * urn.rows * _PACK, first_row=0, resample=numbers, first=urn.first,
                 size=urn.size, column=numbers - resamples.start, pitch=counts.shape[1],
             )  # fmt: skip
             return self.add.sums(jobs, [table, flat]), rest
-        counts, slabs = to_host(counts)[self.leaves, : len(numbers)], np.arange(urn.count)[:, None]
+        counts, slabs = to_host(counts)[self.leaves, : len(numbers)], np.arange(urn.number)[:, None]
         jobs = indices.JOB.records(
             count=counts, first_row=slabs * urn.rows, resample=numbers,
             first=urn.first + slabs * urn.size, size=urn.size,
