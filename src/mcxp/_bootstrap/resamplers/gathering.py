@@ -95,7 +95,9 @@ class Gathering:
             unsplit[h] = split is None
             if split and len(split.starts) >= _MANY_SLABS:
                 mean = self.slab * min(draws / size, 1)
-                self.deep[int(h)] = Slabs(first, size // self.slab, self.slab, size % self.slab, mean)
+                self.deep[int(h)] = Slabs(
+                    first, size // self.slab, self.slab, size % self.slab, mean
+                )
             elif split:
                 self.splits.append(split)
                 self.split_urns.append(h)

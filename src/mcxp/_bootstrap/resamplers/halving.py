@@ -6,12 +6,10 @@ five bits match its number, so one population count tallies them.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ..._backends import Backend
-from ..._fusion import I64, U64, Array, Node, Program, Traced, kernel
+from ..._fusion import I64, U64, Array, Node, Program, Traced, kernel, tnp
 from ..._random.stream import Stream
 from .templates import seeded
 
@@ -22,22 +20,22 @@ _JOB = kernel.JobLayout("count", "first_row", "resample", "place")
 _MOST_PASSES = 2**16
 
 
-def _tallied(stream: Stream, draws: Traced, counts: list[Any], shift: Any) -> list[Traced]:
+def _tallied(stream: Stream, draws: Traced, counts: Traced, shift: Traced) -> Traced:
     """`counts`, plus each cell's share of `draws` shifted left."""
     zero, one = kernel.literal(0, U64), kernel.literal(1, U64)
 
-    def add(k: Traced, *before: Traced) -> list[Traced]:
+    def add(k: Traced, before: Traced) -> list[Traced]:
         left = np.clip(draws - 64 * k, 0, 64).astype(U64)
-        cells = [np.where(left == 64, ~zero, one.op("shl", left & 63) - one)]
+        cells = [tnp.where(left == 64, ~zero, one.op("shl", left & 63) - one)]
         own = stream.in_pass(k, _MOST_PASSES)
         words = own.words(2) + own.part("more").words()
-        for high, low in zip(words[: 2 * _BITS : 2], words[1::2], strict=False):
-            ones = [cell & ((high << 32) | low) for cell in cells]
+        for bit in range(_BITS):
+            word = (words[2 * bit] << 32) | words[2 * bit + 1]
+            ones = [cell & word for cell in cells]
             cells = ones + [cell ^ part for cell, part in zip(cells, ones, strict=True)]
-        tallies = (cell.op("count_ones").op("shl", shift) for cell in cells)
-        return [x + tally for x, tally in zip(before, tallies, strict=True)]
+        return [before + tnp.stack(cells).op("count_ones").op("shl", shift)]
 
-    return kernel.repeat(counts, add, (draws + 63) >> 6, typical=1)[0]
+    return kernel.repeat([counts], add, (draws + 63) >> 6, typical=1)[0][0]
 
 
 def _cells(stream: Stream, resamples: int) -> Node:
@@ -45,12 +43,12 @@ def _cells(stream: Stream, resamples: int) -> Node:
     table, count = kernel.table(None, I64), _JOB.read("count", I64)
     place = _JOB.read("place", I64) + np.minimum(kernel.row(I64), count - 1)
 
-    def one_resample(k: Traced, *counts: Traced) -> list[Traced]:
+    def one_resample(k: Traced, counts: Traced) -> list[Traced]:
         draws = kernel.lookup(table, place + k * count)
-        return _tallied(stream.in_pass(k, PACKED), draws, list(counts), (8 * k).astype(U64))
+        return [_tallied(stream.in_pass(k, PACKED), draws, counts, (8 * k).astype(U64))]
 
-    counts, _ = kernel.repeat([kernel.literal(0, U64)] * CELLS, one_resample, resamples)
-    return kernel.store(np.stack(counts))
+    (counts,), _ = kernel.repeat([np.zeros(CELLS, U64)], one_resample, resamples)
+    return kernel.store(counts)
 
 
 class Halving:
