@@ -75,7 +75,7 @@ def presorted_auc(y, score):
     return auc
 
 
-def auc_race(peer):
+def auc_race(peer, part):
     y, score, _ = classifiers()
     if peer == "rapidstats":
         import rapidstats
@@ -86,12 +86,12 @@ def auc_race(peer):
     else:
         auc = presorted_auc(y, score)
         run = loop(len(y), lambda rows: auc(np.bincount(rows, minlength=len(y))))
-    return race((y, score), statistics.roc_auc, {peer: run}, {peer: 0.05}, paired=True)
+    return race((y, score), statistics.roc_auc, {peer: run}, {peer: part}, paired=True)
 
 
 PRESORTED = "Presorted NumPy loop"
-row(GROUP, "ROC AUC, n = 50,000", 5)(partial(auc_race, PRESORTED))
-row(GROUP, "ROC AUC, n = 50,000, against rapidstats", 3)(partial(auc_race, "rapidstats"))
+row(GROUP, "ROC AUC, n = 50,000", 5)(partial(auc_race, PRESORTED, 0.05))
+row(GROUP, "ROC AUC, n = 50,000, against rapidstats", 3)(partial(auc_race, "rapidstats", 0.02))
 
 
 @row(GROUP, "Difference of two AUCs, n = 50,000", 5)

@@ -208,6 +208,11 @@ def test_windows_and_scans_give_the_values_of_whole_samples(statistic, design):
     np.testing.assert_allclose(fast.acceleration, plain.acceleration, 1e-6, 1e-9)
 
 
+def test_scans_over_a_few_large_clusters_equal_whole_resamples_draw_for_draw():
+    options = {"n_resamples": 21, "method": "bca", "clusters": np.arange(6000) % 30}
+    assert_same_draws(*both_ways(LARGE, ranked, **options))
+
+
 def test_a_quantile_that_leaves_its_window_starts_again_on_whole_resamples(monkeypatch):
     monkeypatch.setattr(windows, "_RARITY", 0.01)
     result = mcxp.bootstrap(LARGE, lambda x, y: np.median(x[y]), n_resamples=50, rng=1)

@@ -95,6 +95,10 @@ class Counts:
         self.cases, self.words, self.matrix = cases, words, matrix
 
     @cached_property
+    def packed(self) -> Array:
+        return self.words if self.matrix is None else packed(self.matrix)
+
+    @cached_property
     def _octets(self) -> Host:
         words = np.ascontiguousarray(to_host(self.words), "<u8")
         return words.view(np.uint8).reshape(*words.shape, PACKED).swapaxes(1, 2)

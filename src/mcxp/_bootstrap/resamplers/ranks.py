@@ -15,7 +15,7 @@ from ..._statistic.windows import Quantile
 from ..data import Design
 from ..jackknife import Deletions, jackknife_groups
 from .base import Draws
-from .counting import Counter, Counting, Counts, Shares, packed
+from .counting import Counter, Counting, Counts, Shares
 from .gathering import Gathering
 from .halving import PACKED
 from .scanning import Scan
@@ -23,6 +23,7 @@ from .sums import without_each
 
 _BATCH, _LAUNCH = 2**17, 64  # counts; times the backend's `call_size`
 _PER_COUNT = 40.0  # operations
+_SCANNED_FROM = 4096  # rows
 
 
 class _Sum:
@@ -77,11 +78,11 @@ class Ranks:
         self.by_column = np.zeros((len(self.table), counting.width))
         self.by_column[:, counting.column[self.counted]] = self.table[:, self.counted]
         self.gathering = self._gathering()
-        # Where counts come packed, a `Scan` of these stands in for the reader.
+        # Where it is worth compiling, a `Scan` of these stands in for the reader.
         self.events = {
             k: (counting.column[units], upper, lower)
             for k, (units, upper, lower) in events.items()
-            if len(units) and counting.urns[:, :2].any()
+            if len(units) >= _SCANNED_FROM
         }
 
         self.read = read = max(counting.width, sum(map(len, wanted)), 1)
@@ -120,7 +121,7 @@ class Ranks:
         self, counts: Counts, scans: dict[int, Scan], sums: Host, units: Host, add: bool
     ) -> Host:
         """The leaves (case, leaf). With `add`, the counted units are yet to join `sums`."""
-        found = {k: scan(counts.words)[: counts.cases] for k, scan in scans.items()}
+        found = {k: scan(counts.packed)[: counts.cases] for k, scan in scans.items()}
         if rest := {k: read for k, read in enumerate(self.readers) if k not in scans}:
             parts = []
             for j, matrix in enumerate(counts.batches(self.batch)):
@@ -184,9 +185,6 @@ class Ranks:
         parts, scans = [], self._scans(backend)
         for part in self._launches(backend, len(stratum)):
             kept = of_column != np.arange(len(stratum))[part, None]
-            if scans:
-                counts = Counts(len(kept), backend.asarray(packed(kept)))
-            else:
-                counts = Counts(len(kept), matrix=kept)
+            counts = Counts(len(kept), matrix=kept)
             parts.append(self.leaves(counts, scans, sums[part], units[part], add=False))
         yield Deletions(np.concatenate(parts), stratum)

@@ -53,6 +53,7 @@ class Scan:
         groups, width = words.shape
         jobs = _JOB.records(count=self.segments, place=np.arange(groups) * width)
         with self.backend.scope():
+            words = self.backend.asarray(words)
             (sums,) = self.kernel.fed([self.backend.xp.reshape(words, (-1,))]).stores(jobs)
             sums = to_host(sums[:, :groups, : self.segments])
         twice, uppers, lowers = sums.reshape(PACKED, 3, groups, -1).transpose(1, 2, 0, 3)
