@@ -356,7 +356,9 @@ def test_a_product_and_a_sum_round_separately(host, launches):
 
 def words():
     """Philox at a job's rows. Its record has the count, the first position, c2, c3 and the key."""
-    return philox(kernel.job(1) + kernel.row(), kernel.job(2), kernel.job(3), kernel.job(4))
+    layout = kernel.JobLayout("count", "position", "c2", "c3", "key")
+    position, *rest = map(layout.read, layout.names[1:])
+    return philox(position + kernel.row(), *rest)
 
 
 def test_philox_known_answers(device):

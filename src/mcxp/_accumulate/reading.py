@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._fusion import Host
+from .._lazy import cached_property
 from .._statistic.formula import inputs_of
 from .._statistic.streamed import Graph
 from .._stats.intervals import MAX_TAIL_WEIGHT, Summary

@@ -12,13 +12,13 @@ import itertools
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from .._checks import ModelError
 from .._fusion import F64, I64, Host, Node, Traced, kernel, tnp
 from .._fusion.storage import vector
+from .._lazy import cached_property
 from .._statistic.streamed import Stream, Streamed
 from .._stats.intervals import Summary
 from .._stats.outputs import Output

@@ -7,13 +7,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._fusion import Array, Program
 from .._fusion.replay import host_special
+from .._lazy import cached_property
 from .._messages import Part, arg, say
 
 

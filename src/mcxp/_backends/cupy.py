@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -15,6 +14,7 @@ from .._fusion.cuda_layout import FOLDED_AT_ONCE
 from .._fusion.halting import watched
 from .._fusion.lower import TooLarge
 from .._fusion.roll import rolled
+from .._lazy import cached_property
 from .._messages import arg
 from .base import DeviceBackend, Kernel, cores
 from .cache import compiled

@@ -6,7 +6,7 @@ import copy
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._fusion import Array, Code, Program, Step
 from .._fusion.expand import expand
 from .._fusion.ops import LIBRARY_FUNCTIONS
 from .._fusion.roll import rolled
+from .._lazy import cached_property
 from .._messages import arg
 from .base import Backend, DeviceBackend, Kernel
 from .cache import compiled

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import importlib
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from .._fusion import Array, Program
 from .._fusion.halting import watched
 from .._fusion.replay import Replay, peak_elements
+from .._lazy import cached_property
 from .base import Backend, Kernel, to_host
 
 T = TypeVar("T")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._fusion import Array
+from .._lazy import cached_property
 from .._stats.quantiles import normal, student
 from .._stats.ranks import linear_quantile
 from .jackknife import Jackknife

@@ -19,7 +19,7 @@ from .._model.jobs import Task
 from .._random.samplers import Block, Sampler, Sobol
 from .._random.samplers.rotation import Rotation
 from .._random.samplers.sobol import SobolStream
-from .._random.stream import REPLICATE, Stream
+from .._random.stream import DRAWING, Stream
 from .._run.placement import Placement
 from .._run.run import Run, evaluation
 from .._sizes import power_of_two
@@ -197,12 +197,12 @@ class _NudgedStream(SobolStream):
     vectors: tuple[Block, ...] = field(kw_only=True)
 
     def copy(self) -> Array:
-        return kernel.job(REPLICATE) * 0
+        return DRAWING.read("replicate") * 0
 
     def normal(self) -> Array:
         if (block := Block(self.name, self.shape, normal=True)) not in self.vectors:
             return self.unrotated()
         first = sum(before.size for before in self.vectors[: self.vectors.index(block)])
-        moved = kernel.elements(self.shape) + first == kernel.job(REPLICATE, I64)
+        moved = kernel.elements(self.shape) + first == DRAWING.read("replicate", I64)
         step = 2.0**-5 if self.dtype == F32 else 2.0**-10
         return self.unrotated() + moved.astype(self.dtype) * step

@@ -40,11 +40,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from .._lazy import cached_property
 
 Array: TypeAlias = Any  # traced, on a device or on the host
 Host: TypeAlias = np.ndarray[Any, Any]

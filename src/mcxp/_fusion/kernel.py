@@ -38,11 +38,6 @@ class JobLayout:
         return jobs.reshape(-1, len(words))
 
 
-def job(word: int, dtype: DType = U64) -> Array:
-    """A word of the job's record. Word 0 is its number of samples."""
-    return Traced(Node("job", dtype, attr=word))
-
-
 def row(dtype: DType = U64) -> Array:
     return Traced(Node("row", dtype))
 

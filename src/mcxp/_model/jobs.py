@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._fusion import I64, Host, Traced, kernel, tnp
+from .._random.stream import DRAWING
 
-JOB = kernel.JobLayout("count", "first_row", "replicate", "first_point")
+JOB = kernel.JobLayout(*DRAWING.names, "first_point")
 _SUMS_PER_SLICE = 1024  # so that a sweep's running sums stay in the fastest cache
 
 

@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from .._fusion.length import SymbolicBatch
 from .._fusion.stand_ins import STAND_INS
 from .._fusion.tables import as_table
 from .._fusion.traced import align, as_operand
+from .._lazy import cached_property
 from .curves import METHODS, tabulated
 
 #: Each method's value below the support, and above it.

@@ -7,7 +7,6 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -16,6 +15,7 @@ import numpy as np
 from .. import _checks as check
 from .._backends import to_host
 from .._fusion import Array, Traced
+from .._lazy import cached_property
 from .scope import Scope, is_reference, names_in, spelled
 from .stream import Stream
 

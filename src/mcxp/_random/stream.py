@@ -28,8 +28,8 @@ from .._fusion import F32, F64, U64, Array, DType, Macro, kernel
 from .normal import standard_normal
 from .philox import philox
 
-#: The words of a job's record: its samples, its first row, and its replicate or resample.
-COUNT, FIRST_ROW, REPLICATE = range(3)
+#: The first words of every job that draws. In a bootstrap, the replicate is the resample.
+DRAWING = kernel.JobLayout("count", "first_row", "replicate")
 _KEY_STEP = 0xD134_2543_DE82_EF95  # odd, and no small multiple of it is near zero
 _claimed: ContextVar[dict[str, int] | None] = ContextVar("claimed", default=None)
 
@@ -125,9 +125,9 @@ class Stream:
         stream = kernel.parameter("stream", stream_of(self.name), U64)
         if self.shape:
             stream = stream + kernel.elements(self.shape).astype(U64)
-        row, key = kernel.job(FIRST_ROW) + kernel.row(), self._key()
+        row, key = DRAWING.read("first_row") + kernel.row(), self._key()
         positions = [row] if blocks == 1 else [(row << 1) | k for k in range(blocks)]
-        return [w for at in positions for w in philox(at, kernel.job(REPLICATE), stream, key)]
+        return [w for at in positions for w in philox(at, DRAWING.read("replicate"), stream, key)]
 
     def uniforms(self, words: list[Array]) -> list[Array]:
         """A uniform strictly inside (0, 1) for each of the row's samples."""

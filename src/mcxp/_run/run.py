@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._accumulate.base import Accumulator
 from .._fusion import Host
+from .._lazy import cached_property
 from .._model.jobs import Task
 from .._model.prepared import Prepared, as_called
 from .._random.samplers import Sampler

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _checks as check
 from .._fusion import Host
+from .._lazy import cached_property
 from . import quantiles
 from .ranks import linear_quantile
 from .result import ConfidenceInterval, Result, detail, frozen

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import _checks as check
 from ..._fusion import Array
+from ..._lazy import cached_property
 from ..._messages import arg, say
 
 #: Strata of fewer units are resampled without one of them, picked at random (Hesterberg's

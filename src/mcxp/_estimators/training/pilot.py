@@ -7,12 +7,13 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from ..._backends import HOST
 from ..._fusion import F64, Host
+from ..._lazy import cached_property
 from ..._model.contrast import Contrast
 from ..._model.drawing import Drawer
 from ..._model.jobs import Task

@@ -7,13 +7,14 @@ import math
 import warnings
 import weakref
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import _checks as check
 from ..._fusion import I64, Array
+from ..._lazy import cached_property
 from ..base import Distribution, Shape, checked_shape, refuse_masked
 from ..scope import is_reference, spelled
 from ..stream import Stream

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._fusion import F32, F64, I64, Array, DType, Host, kernel
-from ..stream import FIRST_ROW, Stream, pack_for
+from ..stream import DRAWING, Stream, pack_for
 from .base import Sampler
 from .blocks import Block
 
@@ -96,7 +96,7 @@ class Given(Sampler):
 
     def stream(self, dtype: DType) -> Stream:
         pack, (size, pitch) = pack_for(dtype), self.table.shape
-        sample = kernel.job(FIRST_ROW, I64) * pack + kernel.sample(pack)
+        sample = DRAWING.read("first_row", I64) * pack + kernel.sample(pack)
         index = kernel.elements((size,)) * pitch + np.minimum(sample, pitch - 1)
         vector = kernel.lookup(kernel.table(self.table), index)
         return Placed(

@@ -13,14 +13,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 from operator import xor
 
 import numpy as np
 
 from ..._fusion import F32, F64, I64, U64, Array, DType, Macro, Node, kernel
+from ..._lazy import cached_property
 from ..philox import philox
-from ..stream import FIRST_ROW, REPLICATE, Stream, pack_for, stream_of
+from ..stream import DRAWING, Stream, pack_for, stream_of
 from .base import Sampler
 from .blocks import Block
 from .directions import BITS, MAX_DIMENSIONS, scrambled
@@ -83,7 +84,7 @@ def _dimensions(first: int, shape: tuple[int, ...]) -> Array:
 @lru_cache(maxsize=1024)  # a run traces several kernels
 def coordinates(table: Node, first: int, shape: tuple[int, ...], pack: int) -> Array:
     """A block's first 32 binary digits for a row of `pack` samples, by a `table` of directions."""
-    first_row = kernel.job(FIRST_ROW)
+    first_row = DRAWING.read("first_row")
     place = _dimensions(first, shape) * kernel.literal(BITS, I64)
     numbers = [kernel.lookup(table, place, bit) for bit in range(BITS)]
     within = pack.bit_length() - 1
@@ -140,7 +141,7 @@ class SobolStream(Stream):
 
     def copy(self) -> Array:
         """The number of the copy."""
-        return kernel.job(REPLICATE)
+        return DRAWING.read("replicate")
 
     def _digits(self, first: int) -> tuple[Array, Array]:
         """The row's coordinates, and their shift. Each 2**32 points of a copy have a new one."""
@@ -148,7 +149,7 @@ class SobolStream(Stream):
         rows = kernel.literal(BITS - (pack.bit_length() - 1), U64)
         name = kernel.parameter("stream", stream_of("\0sobol"), U64)
         key = kernel.parameter("key", self.seed, U64)
-        words = philox(kernel.job(FIRST_ROW).op("shr", rows), self.copy(), name, key)
+        words = philox(DRAWING.read("first_row").op("shr", rows), self.copy(), name, key)
         shift = _shift(*words[:2], _dimensions(first, self.shape).astype(U64))
         return coordinates(
             _table(self.seed, self.sampler.dimensions), first, self.shape, pack
