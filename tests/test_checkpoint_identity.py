@@ -48,10 +48,7 @@ def change_mcxp(monkeypatch):
 @pytest.mark.parametrize("name", RUNS)
 def test_stored_runs_resume(path, monkeypatch, resumed_from, name, version, changed):
     run, n = RUNS[name]
-    if version == 1:
-        shutil.copy(path_of(name, version), path)
-    else:
-        run(n, rng=2027, checkpoint=path)
+    shutil.copy(path_of(name, version), path)
     fresh = run(n + 10**5, rng=2027)
     if changed:
         change_mcxp(monkeypatch)

@@ -8,13 +8,13 @@ counts nobody reads are one more category, and are only added up.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._backends import Backend, to_host
 from ..._fusion import Array, Host, Program, kernel
+from ..._lazy import cached_property
 from ..._random.stream import Stream
 from ..._sizes import power_of_two
 from ..data import Design, Urns

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from ..._backends import Backend
 from ..._fusion import Array, kernel
+from ..._lazy import cached_property
 from ..._statistic import Leaf
 from ..data import Design, Urns
 from ..jackknife import Deletions
