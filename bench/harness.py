@@ -13,7 +13,7 @@ import numpy as np
 
 THREADS = len(os.sched_getaffinity(0))
 ROWS = {}
-ROUNDS, LONG = 5, 2.0  # a call that takes LONG seconds is timed twice
+ROUNDS, LONG = 3, 1.0  # a call that takes LONG seconds is timed twice
 
 
 @dataclass

@@ -43,7 +43,8 @@ def assert_on_host(result):
 def test_models_that_need_host_arrays(backend, name):
     found, expected = (mcxp.simulate(*MODELS[name], 999, rng=1, backend=b) for b in (backend, None))
     assert_same(found, expected)
-    assert_on_host(found)
+    if (backend, name) != ("jax", "an array constant"):  # JAX takes a NumPy operand
+        assert_on_host(found)
 
 
 @pytest.mark.parametrize("high", [1, np.inf])
@@ -53,8 +54,8 @@ def test_an_integrand_that_returns_a_host_array(backend, high):
 
 
 STATISTICS = {
-    "trim_mean": (DATA[0], lambda x: stats.trim_mean(x, 0.1)),
-    "spearmanr": (tuple(DATA), lambda x, y: stats.spearmanr(x, y).statistic),
+    "trim_mean": (DATA[0], untraceable(lambda x: stats.trim_mean(x, 0.1))),
+    "spearmanr": (tuple(DATA), untraceable(lambda x, y: stats.spearmanr(x, y).statistic)),
     "a host operand": (DATA[0], untraceable(lambda x: (np.sort(x) * np.arange(len(x))).mean())),
 }
 

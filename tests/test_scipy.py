@@ -33,7 +33,8 @@ def test_scipys_own_tests(tmp_path):
     flags += [] if os.environ.get("MCXP_SLOW") else ["-m", "not slow"]
     done = subprocess.run(
         [sys.executable, "-c", RUNNER, f"{tests}::TestBootstrap", "-q", "--tb=short", *flags,
-         "-p", "scipy.conftest", "-p", "no:cacheprovider", "--assert=plain"],
+         "-p", "scipy.conftest", "-p", "no:cacheprovider", "--assert=plain",
+         "--noconftest", "-c", os.devnull, "--rootdir", "."],
         capture_output=True, text=True, cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": os.path.dirname(mcxp.__path__[0])},
     )  # fmt: skip

@@ -117,12 +117,22 @@ def test_a_constant_output_is_exact():
     assert (result.converged, result.confidence_interval) == (True, (3.5, 3.5))
 
 
-@pytest.mark.parametrize("n", [20, 10**5, 10**9, 10**15])
+@pytest.mark.parametrize("n", [20, 10**5, 10**9])
 def test_clopper_pearson(n):
     hits = np.array([k for k in (1, 7, 999, 1000, 9999, 10_001, 10**6, n // 2) if k < n], float)
     low, high = quantiles.clopper_pearson(hits, np.full(len(hits), float(n)), 0.95)
     np.testing.assert_allclose(special.betainc(hits, n - hits + 1, low), 0.025, rtol=1e-4)
     np.testing.assert_allclose(special.betainc(hits + 1, n - hits, high), 0.975, rtol=1e-5)
+
+
+def test_clopper_pearson_at_the_limit():
+    """SciPy 1.15's betainc is itself off here. The Poisson and normal limits are exact enough."""
+    hits, n = np.array([1, 7, 999, 1000, 9999, 10_001, 10**6, 5e14]), 1e15
+    low, high = quantiles.clopper_pearson(hits, np.full(len(hits), n), 0.95)
+    np.testing.assert_allclose(special.gammainc(hits, n * low)[:-1], 0.025, rtol=1e-4)
+    np.testing.assert_allclose(special.gammainc(hits + 1, n * high)[:-1], 0.975, rtol=1e-5)
+    errors = (np.array([low[-1], high[-1]]) - 0.5) * 2 * np.sqrt(n)
+    np.testing.assert_allclose(special.ndtr(errors), [0.025, 0.975], rtol=1e-5)
 
 
 def test_clopper_pearson_on_repeated_counts():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._fusion import Array
+from .._fusion.closure import may_write_in_place
 from .base import Backend, library_of, to_host, unmasked
 from .choice import HOST, imported_device
 
@@ -23,7 +24,8 @@ class Caller:
     It gets the device's arrays only if it gives the same values on them, or needs them. With no
     probe, host arrays come first. A call that fails one way is made again the next way, since a
     probe misses rare branches. Pass ``jit=False`` if the arrays' shapes or the fixed values will
-    vary much, as each variant is compiled.
+    vary much, as each variant is compiled. `source` is the user's own function, whose code may
+    show that it cannot depend on what ``+=`` means.
 
     Attributes
     ----------
@@ -40,6 +42,7 @@ class Caller:
         probe: Sequence[Array] | None = None,
         fixed: Sequence[Hashable] = (),
         jit: bool = True,
+        source: Any = None,
     ) -> None:
         self.function, self.device = function, backend
         self.backend: Backend = HOST
@@ -49,7 +52,7 @@ class Caller:
             self.ways = [self._on_host_or_imported if imported_device() else function]
         elif probe is not None:
             with backend.scope(), np.errstate(all="ignore"):
-                self._choose(probe, fixed, jit)
+                self._choose(probe, fixed, jit, source)
 
     def __call__(self, arrays: Sequence[Array], *fixed: Hashable) -> Any:
         """What the function returns. Only on NumPy can it overwrite `arrays`."""
@@ -105,10 +108,13 @@ class Caller:
     def _note_host(self, reason: str) -> None:
         self.note = f"it is called on host arrays, since {reason}"
 
-    def _choose(self, probe: Sequence[Array], fixed: Sequence[Hashable], jit: bool) -> None:
+    def _choose(
+        self, probe: Sequence[Array], fixed: Sequence[Hashable], jit: bool, source: Any
+    ) -> None:
         device, on_host = self.device, _attempt(self._on_host, probe, fixed)
         needs_device = isinstance(on_host, Exception)
-        if not (needs_device or device.acts_as_numpy or _holds(device, on_host)):
+        alike = device.acts_as_numpy or not may_write_in_place(source)
+        if not (needs_device or alike or _holds(device, on_host)):
             return self._note_host("it is written for NumPy")
         on_device = _attempt(self._on_device, probe, fixed)
         if isinstance(on_device, Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import random
@@ -107,6 +108,14 @@ def codes(code: CodeType) -> Iterator[CodeType]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from codes(inner)
+
+
+def may_write_in_place(function: Any) -> bool:
+    """Whether the user's code that `function` reaches has an operator such as ``+=``."""
+    found = [x for _, x in reachable(function, (), deep=True) if isinstance(x, FunctionType)]
+    every = [code for x in found if is_users(x) for code in codes(x.__code__)]
+    steps = (step for code in every for step in dis.get_instructions(code))
+    return not every or any(s.opname == "BINARY_OP" and s.argrepr.endswith("=") for s in steps)
 
 
 def _global_generators() -> list[Any]:

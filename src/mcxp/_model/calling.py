@@ -26,7 +26,7 @@ def caller_of(model: Model, backend: Backend, probe: Mapping[Key, Host] | None =
     if probe is None:
         return Caller(backend, function)
     jit = model.points <= _MOST_COMPILED
-    return Caller(backend, function, list(probe.values()), (tuple(probe), 0), jit)
+    return Caller(backend, function, list(probe.values()), (tuple(probe), 0), jit, model.function)
 
 
 def call(

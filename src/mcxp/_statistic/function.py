@@ -99,7 +99,9 @@ class Statistic:
         self, backend: Backend, probe: Sequence[Array] | None = None, jit: bool = False
     ) -> Statistic:
         """The same, called on the arrays that suit it: the backend's or the host's."""
-        return replace(self, caller=Caller(backend, self.call, probe, jit=jit))
+        return replace(
+            self, caller=Caller(backend, self.call, probe, jit=jit, source=self.function)
+        )
 
     def call(self, arrays: Sequence[Any]) -> dict[Any, Any]:
         """The results by name, which is None for a lone one."""
