@@ -15,7 +15,7 @@ PACKAGES = (
     "tsbootstrap", "rapidstats",
 )  # fmt: skip
 #: Peers that were written and tuned for the suite, by words in their names. The rest are libraries.
-TUNED = ("Numba", "chunked", "jax.jit", "presorted")
+TUNED = ("Numba", "chunked", "jax.jit", "Presorted")
 SLOW_ENOUGH = 5e-3  # seconds, from which every row should be twice as fast as its peer
 
 

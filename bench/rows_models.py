@@ -200,7 +200,7 @@ def _():
     return Race(10**6, simulate(asian, {"z": mcxp.Normal(shape=252)}), peers, SLOW)
 
 
-@row("Calls", "Sweep of 100 strikes, n = 10⁷", 10, "a loop")
+@row("Calls", "Sweep of 100 strikes, n = 10⁷", 10, "mcxp")
 def _():
     def model(z, strike):
         return np.maximum(100 * np.exp(0.03 + 0.2 * z) - strike, 0)
