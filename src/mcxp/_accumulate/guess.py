@@ -10,7 +10,7 @@ import numpy as np
 from .._fusion import Host
 from .._statistic.streamed import Stream, Streamed
 from .brackets import Bracket
-from .moments import Moments
+from .moments import scale_for
 
 
 class LeafGuess(NamedTuple):
@@ -93,8 +93,9 @@ def first_guess(statistic: Streamed, columns: Sequence[Host], results: int) -> G
         values = np.broadcast_to(values, (rows * points, leaf.size)).reshape(rows, points, -1)
         bracket = None
         if leaf.q is None:
-            around = Moments.around((), values)
-            centre, shift, scale = finite(values, 0.0).sum(axis=0), around.shift, around.scale
+            middle = np.median(ordinary := finite(values, 0.0), axis=0)
+            shift, scale = footing(middle, abs(ordinary - middle).max(axis=0), 1.0)
+            centre = ordinary.sum(axis=0)
             centre = np.where(centre == 0, 1e-3 * finite(values, 0.0).any(axis=0), centre)
         else:
             sign, q = side(leaf)
@@ -107,6 +108,13 @@ def first_guess(statistic: Streamed, columns: Sequence[Host], results: int) -> G
         guesses.append(LeafGuess(known["centre", k], shift, scale, thresholds, *ends, bracket))
     slopes = np.zeros((points, results, sum(leaf.size for leaf in statistic.leaves)))
     return Guess(guesses, slopes, np.ones((points, statistic.linear.sum())), np.zeros(2))
+
+
+def footing(mean: Host, sd: Host, otherwise: Host | float) -> tuple[Host, Host]:
+    """A column's shift and scale. They are 0 and 1 wherever that will do, which costs no work."""
+    scale = scale_for(np.maximum(sd, 1e-12 * abs(mean)))
+    scale = np.where((scale > 2.0**-60) & (scale < 2.0**60), 1.0, scale)
+    return np.where(abs(mean) > 1000 * sd, mean, 0.0), np.where(sd > 0, scale, otherwise)
 
 
 def finite(x: Host, otherwise: Host | float) -> Host:

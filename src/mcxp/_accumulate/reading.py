@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 #: Gives quantile leaf k, for a tail that holds some more weight than its bins counted.
 Solver = Callable[[int, Host], Host]
+#: How a total is interpolated: on straight lines, which stay true beside an atom; on a parabola,
+#: which has the better slope; or on the lines and then off by as much as they may be wrong.
+Curve = Literal["lines", "parabola", "doubt"]
 
 
 class Worked(NamedTuple):
@@ -76,11 +79,10 @@ class Reading:
         variance = self.errors[k] ** 2 if self.of.weighted else None
         return Counts(bracket, side(leaf)[1], self.sums[..., place.above], bins, total, variance)
 
-    def work_out(self, totals: list[Host], n: Host, solve: Solver, bent: bool = False) -> Worked:
-        """The leaves in turn, each mended for where its thresholds turn out to lie.
-
-        With `bent`, each is also moved by as much as that mending may be wrong.
-        """
+    def work_out(
+        self, totals: list[Host], n: Host, solve: Solver, along: Curve = "lines"
+    ) -> Worked:
+        """The leaves in turn, each mended for where its thresholds turn out to lie."""
         shape = np.broadcast_shapes(*(x.shape[:-1] for x in totals))
 
         def flat(x: Host) -> Host:
@@ -96,7 +98,7 @@ class Reading:
         for k, (leaf, total) in enumerate(zip(self.statistic.leaves, totals, strict=True)):
             thresholds = evaluate(leaf.thresholds) if leaf.thresholds else n[..., :0]
             if leaf.thresholds:
-                total = total + self._mended(k, thresholds, bent) * (n / self.n)
+                total = total + self._mended(k, thresholds, along) * (n / self.n)
             excess = total * (self.n / n) - self.totals[k]
             value = total if leaf.q is None else side(leaf)[0] * solve(k, excess)
             known["leaf", k] = flat(value)
@@ -105,8 +107,8 @@ class Reading:
             worked.excesses.append(excess)
         return worked._replace(results=evaluate(self.statistic.formula))
 
-    def _mended(self, k: int, thresholds: Host, bent: bool) -> Host:
-        """The change in a total, along the line to its sum with each threshold moved."""
+    def _mended(self, k: int, thresholds: Host, along: Curve) -> Host:
+        """The change in a total, from its sums with each threshold at either end."""
         own, place, total = self.guess.leaves[k], self.places.leaves[k], self.totals[k]
         assert place
         moved = self.sums[..., place.moved].reshape(*total.shape[:-1], -1, 2, total.shape[-1])
@@ -117,9 +119,13 @@ class Reading:
         )
         moved = (thresholds - own.thresholds)[..., None]
         change = moved * np.where(moved > 0, rising, falling)
-        if bent:
-            span = (own.upper - own.lower)[..., None]
+        span = (own.upper - own.lower)[..., None]
+        if along == "doubt":
             change = change + (rising - falling) * np.maximum(abs(moved), span / 8)
+        elif along == "parabola":
+            above = (own.upper - own.thresholds)[..., None]
+            curved = moved * (rising + (rising - falling) * ((moved - above) / span))
+            change = np.where((above > 0) & (above < span), curved, change)
         return change.sum(axis=-2)
 
     def held(self, moved: dict[int, Host]) -> Solver:

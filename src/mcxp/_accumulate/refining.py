@@ -8,13 +8,14 @@ import numpy as np
 
 from .._fusion import Host
 from .._messages import arg, say
-from .guess import Guess, LeafGuess, finite, side
+from .guess import Guess, LeafGuess, finite, footing, side
 from .moments import scale_for
 from .reading import Reading, Worked
 
 _NUDGE = 1e-3  # of a total's standard deviation, for a slope
 #: The share of the influence's sd by which slopes may be off, and a threshold's step in its errors.
 _SLOPE_ERROR, _STEP = 0.15, 2.0
+_SHARED_ERROR = 0.07
 _BEND = 0.5  # standard errors, of which interpolation gets at most a quarter wrong
 
 
@@ -40,9 +41,12 @@ def refine(reading: Reading, pooled: Reading) -> Refined:
     slopes = np.where(errors[:, None] > 0, slopes, _of_constants(pooled) * n)
     parts = slopes * (errors / np.sqrt(n))[:, None]
     size = _length(parts)
-    drift = (slopes - old.slopes * scales[0][:, None]) * (errors / np.sqrt(n))[:, None]
+    used = old.slopes * scales[0][:, None] * (errors / np.sqrt(n))[:, None]
+    # A factor that all slopes share moves the error by just as much, however the columns cancel.
+    factor = finite((used / size[..., None] * (parts / size[..., None])).sum(axis=-1), 1.0)
+    factor = np.clip(factor, 1 - _SHARED_ERROR, 1 + _SHARED_ERROR)
     allowed = _SLOPE_ERROR * np.maximum(pooled.influence.sd[0], 1e-4 * size)
-    steady = _length(drift) <= allowed
+    steady = _length(used - factor[..., None] * parts) <= allowed
     # With no spread to judge by, a slope that was missed could pass for an exact result.
     steady &= ((slopes != 0) <= (old.slopes != 0)).all(axis=-1) | (size > 0)
     steady, size = steady[:, linear], size[:, linear]
@@ -70,7 +74,7 @@ def _straight(pooled: Reading, leaves: list[LeafGuess]) -> bool:
         close &= bool((abs(changes) <= 1e-3 * (old.upper - old.lower)).all())
     if close:
         return True
-    bent = pooled.work_out(pooled.totals, pooled.n, pooled.held({}), bent=True).results
+    bent = pooled.work_out(pooled.totals, pooled.n, pooled.held({}), "doubt").results
     error = pooled.influence.sd / np.sqrt(pooled.n)
     return not (abs(bent - pooled.worked.results) > _BEND * error).any()
 
@@ -84,7 +88,7 @@ def _linear(reading: Reading, totals: list[Host], n: Host) -> Worked:
         sign = side(reading.statistic.leaves[k])[0]
         return sign * worked.leaves[k] + slope * (excess - worked.excesses[k])
 
-    return reading.work_out(totals, n, solve)
+    return reading.work_out(totals, n, solve, "parabola")
 
 
 def _nudged(reading: Reading, steps: Host) -> tuple[Host, list[Host]]:
@@ -142,9 +146,7 @@ def _leaf(reading: Reading, pooled: Reading, k: int, moves: Host) -> LeafGuess:
             bracket = bracket._replace(low=-ends, high=ends)
         return LeafGuess(finite(value, old.centre), old.shift, old.scale, *thresholds, bracket)
     mean, sd = pooled.totals[k][0] / n, pooled.errors[k][0] / np.sqrt(n)
-    # Zero is kept as the shift wherever it will do, so that counts stay exact.
-    shift = np.where(abs(mean) > 16 * sd, mean, 0.0)
-    scale = np.where(sd > 0, scale_for(np.maximum(sd, 1e-12 * abs(mean))), old.scale)
+    shift, scale = footing(mean, sd, old.scale)
     return LeafGuess(centre, shift, scale, *thresholds)
 
 

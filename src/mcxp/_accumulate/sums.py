@@ -204,8 +204,10 @@ class _Leaf:
         self.weight, self.kept, self.point = weight, kept, point
         self.plain = len(leaf.summand.code.steps) <= 2
         self.values = self._values(guess.thresholds)
-        scale, offset = (at_point(x, point) for x in (guess.scale, -guess.shift * guess.scale))
-        self.column = self._column(self.values).op("muladd", scale, offset)
+        self.column = self._column(self.values)
+        if guess.shift.any() or (guess.scale != 1).any():
+            scale, offset = (at_point(x, point) for x in (guess.scale, -guess.shift * guess.scale))
+            self.column = self.column.op("muladd", scale, offset)
         live = kernel.live(self.column)
         self.nodes = [kernel.total(live), kernel.total(live, live)]
         for j in range(guess.thresholds.shape[1]):
