@@ -50,7 +50,7 @@ def against_mc(n, run):
     return Race(
         n,
         lambda n: run(n, method="sobol", rng=1),
-        {'method="mc"': lambda n: run(n, rng=1).value},
+        {'mcxp, method="mc"': lambda n: run(n, rng=1).value},
         compare=False,
     )
 
