@@ -49,7 +49,8 @@ class Slices(NamedTuple):
 
     def records(self, edges: Host, groups: range, pack: int) -> Host:
         """The jobs between `edges` for each group, groups varying fastest."""
-        replicate, part = np.divmod(np.arange(groups.start, groups.stop), self.number)
+        each = groups.start if len(groups) == 1 else np.arange(groups.start, groups.stop)
+        replicate, part = divmod(each, self.number)
         return JOB.records(
             count=(edges[1:] - edges[:-1])[:, None],
             first_row=edges[:-1, None] // pack,

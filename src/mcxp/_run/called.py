@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -155,22 +157,30 @@ class _Loaded:
 
     def __call__(self, task: Task) -> tuple[Host, list[Piece]]:
         work, kept = self.work, []
-        edges = work.cuts.edges(task.start, task.stop)
+        edges = work.cuts.edges(task.start, task.stop).tolist()
         sums = np.empty(
             (len(edges) - 1, len(task.groups), work.slices.size, work.accumulator.width)
         )
         for block in task.blocks(self.caller.block):
-            first, last = np.searchsorted(edges, [block.start, block.stop])
-            own, count = edges[first : last + 1, None], len(block.groups)
-            starts = own[:-1] - block.start + np.arange(count) * (block.stop - block.start)
+            first, last = bisect_left(edges, block.start), bisect_left(edges, block.stop)
+            own = tuple(edge - block.start for edge in edges[first : last + 1])
+            count = len(block.groups)
             group = block.groups.start - task.groups.start
             for found in self.caller(block):
-                jobs = _FED.records(count=own[1:] - own[:-1], first=starts, point=found.point)
+                jobs = _fed_jobs(own, count, found.point)
                 added = self.adder.sums(jobs, self._feed(found)).reshape(last - first, count, -1)
                 sums[first:last, group : group + count, found.point] = added
                 if block.start < work.keep:
                     kept.append(found.on_host())
         return sums.reshape(*sums.shape[:2], -1), kept
+
+
+@lru_cache(maxsize=4)
+def _fed_jobs(edges: tuple[int, ...], groups: int, point: int) -> Host:
+    """The jobs of a block, whose `edges` count from its start. Most blocks have the same."""
+    own = np.array(edges)[:, None]
+    starts = own[:-1] + np.arange(groups) * own[-1]
+    return _FED.records(count=own[1:] - own[:-1], first=starts, point=point)
 
 
 class _Mark(NamedTuple):
