@@ -77,13 +77,18 @@ def chart(results):
     figure.savefig(DOCS / "images" / "benchmarks.png", dpi=110)
 
 
+def _other_tools(result):
+    """A row's peers without mcxp's own calls, which stay out of the summary and the chart."""
+    return {name: time for name, time in result["peers"].items() if not name.startswith("mcxp")}
+
+
 def _ratios(results, tuned):
-    """Each row's ratio to its fastest peer of one kind. mcxp is no peer of its own."""
+    """Each row's ratio to its fastest peer of one kind."""
     for result in results:
         peers = [
             time
             for name, time in result["peers"].items()
-            if not name.startswith("mcxp") and any(word in name for word in TUNED) == tuned
+            if any(word in name for word in TUNED) == tuned
         ]
         if peers:
             yield min(peers), min(peers) / result["ours"]
@@ -104,9 +109,9 @@ def summary(results):
 
 def write(results, footprint):
     raced = [
-        result
+        result | {"peers": peers}
         for result in results
-        if result["group"] != "AVX2" and not all(x.startswith("mcxp") for x in result["peers"])
+        if result["group"] != "AVX2" and (peers := _other_tools(result))
     ]
     text = [
         "# Benchmark results",
@@ -124,4 +129,4 @@ def write(results, footprint):
             "\n".join(header + [line(r) for r in results if r["group"] == group]),
         ]
     (DOCS / "benchmarks.md").write_text("\n\n".join([*text, footprint]) + "\n")
-    chart([r | {"peers": {k: x for k, x in r["peers"].items() if k[:4] != "mcxp"}} for r in raced])
+    chart(raced)
